@@ -6,11 +6,11 @@ anew in every fold of a cross-validation, so it may look at the response freely.
 
 import copy
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from robust_priors._caching import cached_property
 from robust_priors._typing import Floats, Indices
 from robust_priors.solvers.basis import ridge_basis
 from robust_priors.solvers.problem import Problem

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
@@ -93,7 +92,7 @@ class PriorClassifier(ClassifierMixin, PriorModel):
         """Return each row's probability of each class: (n_rows, n_classes)."""
         eta = self._linear_predictor(X, offset)
         if len(eta) == 1:
-            return expit(np.vstack([-eta, eta])).T
+            return Family.BINOMIAL.mean(np.vstack([-eta, eta])).T
         return np.exp(class_log_probabilities(eta)).T
 
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:

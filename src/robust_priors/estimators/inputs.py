@@ -44,7 +44,8 @@ def checked_features(
         )  # fmt: skip
     if issparse(X):
         return _checked_sparse(estimator, csr_array(X))
-    if not -_LARGEST < X.min() <= X.max() < _LARGEST:
+    cells = X.ravel(order="K")
+    if not np.vdot(cells, cells) < _LARGEST**2:
         unusable = np.abs(X) >= _LARGEST if allow_nan else ~(np.abs(X) < _LARGEST)
         if unusable.any():
             _refuse_cell(estimator, X, *np.argwhere(unusable)[0])

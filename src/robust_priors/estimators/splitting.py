@@ -87,7 +87,8 @@ def resolve_splits(
     elif isinstance(cv, Integral) and count_objects(groups):
         cv = ObjectKFold(int(cv), random_state=random_state)
     if cv is None or isinstance(cv, Integral):
-        n_folds = default_fold_count(X.shape, averaging=averaging) if cv is None else int(cv)
+        usual = default_fold_count(X.shape, averaging=averaging, classifying=classes is not None)
+        n_folds = usual if cv is None else int(cv)
         if n_folds < 2:
             raise ValueError(f"cv must be at least 2 folds, not {cv}.")
         classes = None if classes is None else classes[kept]

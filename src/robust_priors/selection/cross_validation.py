@@ -16,9 +16,11 @@ from robust_priors.solvers.problem import Poser
 from robust_priors.solvers.sample import Sample
 
 # Predictions scored at a time: few enough to stay in cache.
-_BLOCK_ENTRIES = 32768
+_BLOCK_ENTRIES = 65536
 # A held-out loss is uncertain in its second or third digit, so costly folds need not give seven.
 _LARGE_FOLD_SLACK = 100.0
+# Newton's method for ridge goes on to take the step that met its tolerance, and gains a digit.
+_LARGE_RIDGE_FOLD_SLACK = 1000.0
 
 
 class Score(NamedTuple):
@@ -52,23 +54,23 @@ def score_split(
 ) -> Score:
     """Score each prior on its grid. `incomplete` is the sample before its gaps were filled."""
     if math.prod(poser.sample.X.shape) >= LARGE_TABLE:
-        plan = replace(plan, stopping=plan.stopping.times(_LARGE_FOLD_SLACK))
+        slack = _LARGE_RIDGE_FOLD_SLACK if plan.is_dense_ridge(poser.sample) else _LARGE_FOLD_SLACK
+        plan = replace(plan, stopping=plan.stopping.times(slack))
     train, test = split
     if incomplete is not None:
         poser = Poser(incomplete.filled(incomplete.observed_means(train)))
     fold = Fold(plan, poser, train)
     share = fold.design.total_weight / poser.sample.total_weight
-    deviances, hit_limit = {}, False
-    for prior, paths in fold.paths([thetas * share for thetas in grids]):
-        deviances[prior] = _deviance(poser.sample, test, fold.design.origin, paths)
-        hit_limit |= any((path.status == Status.ITERATION_LIMIT).any() for path in paths)
+    paths = fold.paths([thetas * share for thetas in grids])
     weight = float(poser.sample.weights[test].sum())
-    totals = np.concatenate([deviances[prior] for prior in range(len(grids))])
-    return Score(totals / weight, weight, hit_limit)
+    hit_limit = any((path.status == Status.ITERATION_LIMIT).any() for path in paths)
+    return Score(
+        _deviance(poser.sample, test, fold.design.origin, paths) / weight, weight, hit_limit
+    )
 
 
 def _deviance(sample: Sample, test: Indices, origin: Floats, paths: Sequence[Path]) -> Floats:
-    """Return the weighted deviance of the rows `test`, for each theta."""
+    """Return the weighted deviance of the rows `test`, for each candidate."""
     total = np.zeros(len(paths[0].level))
     block_rows = max(_BLOCK_ENTRIES // (len(total) * len(paths)), 64)
     levels = [path.level for path in paths]
@@ -79,10 +81,11 @@ def _deviance(sample: Sample, test: Indices, origin: Floats, paths: Sequence[Pat
     for start in range(0, len(test), block_rows):
         rows = test[start : start + block_rows]
         X = sample.X[rows] if sample.is_sparse else sample.X[rows] - origin
-        eta = [
-            path.coef @ X.T + level[:, None] + offset[rows]
-            for path, level, offset in zip(paths, levels, sample.offset, strict=True)
-        ]  # (responses, thetas, rows)
+        eta = [path.coef @ X.T for path in paths]  # (responses, candidates, rows)
+        for values, level, offset in zip(eta, levels, sample.offset[:, rows], strict=True):
+            values += level[:, None]
+            if offset.any():
+                values += offset
         if len(paths) == 1:
             deviance = sample.family.deviance(sample.y[0][rows], eta[0])
         else:

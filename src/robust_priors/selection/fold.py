@@ -1,6 +1,6 @@
 """Learning the priors on one set of rows, and fitting a path toward each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
@@ -8,11 +8,13 @@ import numpy as np
 
 from robust_priors._typing import Floats, Indices
 from robust_priors.priors import Anchor, Prior, TrainingData
-from robust_priors.solvers.basis import MatrixPenalty, RidgeBasis, ridge_basis
+from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.solvers.design import column_squares
 from robust_priors.solvers.path import Path, Stopping
 from robust_priors.solvers.penalty import Penalty
 from robust_priors.solvers.problem import Poser
+from robust_priors.solvers.ridge import Ridge
+from robust_priors.solvers.sample import Sample
 
 if TYPE_CHECKING:
     from robust_priors.solvers.elastic_net import ElasticNet
@@ -30,13 +32,16 @@ class Plan:
     standardize: bool
     stopping: Stopping
 
+    def is_dense_ridge(self, sample: Sample) -> bool:
+        """Tell whether the ridge solvers serve, rather than those for an elastic net."""
+        return not (self.l1_ratio or self.bounds or sample.is_sparse)
+
 
 class Fold:
     """The rows `index` of a sample, with everything that is learned from them."""
 
     def __init__(self, plan: Plan, poser: Poser, index: Indices) -> None:
         self._plan = plan
-        self._factorisable = not (plan.bounds or poser.sample.is_sparse)
         self._problems = poser.problems(index)
         self.design = self._problems[0].design
         self._scale = self.design.sd if plan.standardize else np.ones_like(self.design.sd)
@@ -48,13 +53,18 @@ class Fold:
         ]
         # One anchor for each prior and response.
         self.anchors = [[_learn(prior, rows) for rows in data] for prior in plan.priors]
-        self._factorised: tuple[Floats | None, RidgeBasis] | None = None
+        self._last_ridge: tuple[Floats | None, Ridge] | None = None
 
-    def paths(self, grids: Sequence[Floats]) -> Iterator[tuple[int, list[Path]]]:
-        """Yield each prior's position and, for each response, its path over that prior's grid."""
+    def paths(self, grids: Sequence[Floats]) -> list[Path]:
+        """Return, for each response, the paths over the priors' grids, one after another."""
         # Priors without a slack come first, so that they share one factorisation.
-        for i in sorted(range(len(grids)), key=lambda i: self.anchors[i][0].slack is not None):
-            yield i, [self._path(k, anchor, grids[i]) for k, anchor in enumerate(self.anchors[i])]
+        order = sorted(range(len(grids)), key=lambda i: self.anchors[i][0].slack is not None)
+        paths = {
+            i: [self._path(k, anchor, grids[i]) for k, anchor in enumerate(self.anchors[i])]
+            for i in order
+        }
+        by_prior = [paths[i] for i in range(len(grids))]
+        return [Path.joined(parts) for parts in zip(*by_prior, strict=True)]
 
     def largest_theta(self, prior: int) -> float:
         """Return the theta below which an L1 term first lets a coefficient leave the prior."""
@@ -96,8 +106,7 @@ class Fold:
         # The sum below can miss a bound by a rounding error, on either side.
         bounds = [side[response] for side in self._plan.bounds or ()]
         stops = [(coef == bound - centre, bound) for bound in bounds]
-        if centre.any():
-            coef += centre
+        path.about(centre)
         for reached, bound in stops:
             np.copyto(coef, bound, where=reached)
         return path
@@ -112,34 +121,29 @@ class Fold:
         return Path.joined(parts).take(penalised.cumsum() * penalised)
 
     def _penalised_path(self, response: int, anchor: Anchor, thetas: Floats) -> Path:
-        if self._plan.l1_ratio or not self._factorisable:
+        if self._plan.l1_ratio or self._plan.bounds:
             return self._elastic_net_path(response, anchor, thetas)
-        return self._ridge_path(response, anchor, self._basis(anchor.slack), thetas)
+        return self._ridge_path(response, anchor, self._ridge(anchor.slack), thetas)
 
     def _unpenalised_fit(self, response: int, anchor: Anchor) -> Path:
         """Fit at theta 0, where no part of the penalty may sway what the data cannot tell."""
-        if not self._factorisable:
+        if self._plan.bounds:
             return self._elastic_net_path(response, anchor, np.zeros(1))
-        plain = ridge_basis(self.design.rows, 1 / self._scale)
-        return self._ridge_path(response, anchor, plain, np.zeros(1))
+        return self._ridge_path(response, anchor, Ridge(self.design, 1 / self._scale), np.zeros(1))
 
-    def _ridge_path(self, response: int, anchor: Anchor, basis: RidgeBasis, thetas: Floats) -> Path:
+    def _ridge_path(self, response: int, anchor: Anchor, ridge: Ridge, thetas: Floats) -> Path:
         problem = self._problems[response]
-        return problem.ridge_path(basis, anchor.centre, thetas, self._plan.stopping)
+        return problem.ridge_path(ridge, anchor.centre, thetas, self._plan.stopping)
 
-    def _basis(self, slack: Floats | None) -> RidgeBasis:
-        """Factorise, unless the last one serves. No more are kept: each can be as large as X."""
+    def _ridge(self, slack: Floats | None) -> Ridge:
+        """Return the last ridge if it serves. No more are kept: a basis can be as large as X."""
         factor = self._plan.penalty_factor
         if isinstance(factor, MatrixPenalty):
             slack = None
-        if self._factorised is None or not _same(self._factorised[0], slack):
-            self._factorised = None
-            self._factorised = slack, (
-                factor.basis(self.design.rows)
-                if isinstance(factor, MatrixPenalty)
-                else ridge_basis(self.design.rows, self._spread(factor, slack))
-            )  # fmt: skip
-        return self._factorised[1]
+        if self._last_ridge is None or not _same(self._last_ridge[0], slack):
+            spread = factor if isinstance(factor, MatrixPenalty) else self._spread(factor, slack)
+            self._last_ridge = slack, Ridge(self.design, spread)
+        return self._last_ridge[1]
 
     def _spread(self, factor: Floats, slack: Floats | None) -> Floats:
         with np.errstate(divide="ignore"):

@@ -13,11 +13,17 @@ LARGE_TABLE = 50_000
 _MANY_ROWS = 10_000
 
 
-def default_fold_count(shape: tuple[int, int], *, averaging: bool) -> int:
-    """Return 10, or fewer for a large table, where an average hardly depends on the count."""
+def default_fold_count(shape: tuple[int, int], *, averaging: bool, classifying: bool) -> int:
+    """Return 10, or fewer for a large table, where an average hardly depends on the count.
+
+    Two threads then get even shares: a classifier's fit on all rows is one more job, while a tall
+    Gaussian one costs nothing.
+    """
     if not averaging or shape[0] * shape[1] < LARGE_TABLE:
         return 10
-    return 3 if shape[0] >= _MANY_ROWS else 5
+    if shape[0] < _MANY_ROWS:
+        return 5
+    return 3 if classifying else 4
 
 
 def shuffled_folds(order: Indices, n_folds: int, classes: Indices | None) -> list[Split]:

@@ -60,7 +60,7 @@ def search(
     `thetas=None` gives each prior a grid scaled to the data. `incomplete` is the sample
     before its gaps were filled, so that each fold can fill them from its own rows.
     """
-    poser = Poser(sample)
+    poser = Poser(sample, n_jobs)
     fold = Fold(plan, poser, np.arange(len(sample.weights)))
     if not splits:
         unknown = np.full(1, np.nan)
@@ -107,14 +107,7 @@ def _scale(fold: Fold, prior: int, plan: Plan, sample: Sample) -> ThetaScale | L
 def _fit(fold: Fold, grids: Sequence[Floats]) -> Candidates:
     prior_of = np.repeat(np.arange(len(grids)), [len(grid) for grid in grids])
     centres = np.array([[anchor.centre for anchor in anchors] for anchors in fold.anchors])
-    shape = (len(prior_of), centres.shape[1])
-    whole = Path(
-        np.empty((*shape, centres.shape[2])), np.empty(shape), *np.empty((2, *shape), np.intp)
-    )
-    for prior, paths in fold.paths(grids):
-        for response, path in enumerate(paths):
-            for column, part in zip(whole, path, strict=True):
-                column[prior_of == prior, response] = part
+    whole = Path._make(np.stack(parts, axis=1) for parts in zip(*fold.paths(grids), strict=True))
     intercept = whole.level - whole.coef @ fold.design.origin
     return Candidates(
         prior_of, np.concatenate(grids), whole.coef, intercept, whole.n_iter, whole.status, centres

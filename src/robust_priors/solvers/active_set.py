@@ -18,14 +18,12 @@ import numpy as np
 
 from robust_priors._typing import Floats, Indices
 from robust_priors.solvers import cholesky
-from robust_priors.solvers.compiled import add_scaled, assign, inner, kernel, multiply, subroutine
-from robust_priors.solvers.derivatives import GAUSSIAN, Responses, differentiate_rows
-from robust_priors.solvers.path import CONVERGED, ITERATION_LIMIT, SEPARATED
+from robust_priors.solvers.columns import RowWork, evaluate, fill_hessian
+from robust_priors.solvers.compiled import add_scaled, assign, inner, kernel, subroutine
+from robust_priors.solvers.derivatives import GAUSSIAN, Responses
+from robust_priors.solvers.path import CONVERGED, ITERATION_LIMIT, SEPARATED, Solutions, Stopping
 from robust_priors.solvers.penalty import Penalty
 
-# Entries of `columns` handled at a time: few enough to stay in cache between two products.
-_BLOCK_ENTRIES = 65536
-_GRAM_ROWS = 512
 # Added to the Hessian's diagonal, as a share of it. A column that the members already span then
 # takes a long but finite step, which swaps one of them out.
 _JITTER = 1e-10
@@ -57,16 +55,11 @@ class _State(NamedTuple):
     reach: Floats  # the gradient at which a column's standardised violation is 1
     members: Indices  # in the factor's order
     factor: Floats
-    eta: Floats  # by row
-    curvature: Floats  # by row, at x
     modelled: Floats  # by row: the curvature that the factor holds
-    row_work: Floats
     work: Floats  # (4, columns)
-    block: Floats  # flat room for `_GRAM_ROWS` rows of the members
-    products: Floats  # flat room for their Gram matrix
+    rows: RowWork
 
 
-@kernel
 def active_set_path(
     columns: Floats,
     responses: Responses,
@@ -74,36 +67,45 @@ def active_set_path(
     reach: Floats,
     thetas: Floats,
     start: Floats,
-    tol: float,
-    max_iter: int,
-    solutions: Floats,
-    n_iter: Indices,
-    status: Indices,
+    stopping: Stopping,
+    out: Solutions,
 ) -> None:
-    """Solve at each of the finite, decreasing `thetas`; `columns` is (columns, rows).
+    """Fill in `out` at each of the finite, decreasing `thetas`; `columns` is (columns, rows).
 
-    `reach[0]` must be the total weight. Fills in the solution, steps and status of each.
+    `reach[0]` must be the total weight.
     """
     width, n_rows = columns.shape
-    by_column, by_row = np.zeros((5, width)), np.zeros((4, n_rows))
+    gradient, drift, side, before = np.zeros((4, width))
     state = _State(
-        by_column[0], by_column[1], by_column[2], by_column[3], by_column[4], reach,
-        np.zeros(width, np.intp), np.empty((width, width)),
-        by_row[0], by_row[1], by_row[2], by_row[3], np.zeros((4, width)),
-        np.empty(width * min(n_rows, _GRAM_ROWS)), np.empty(width * width),
+        start.copy(), gradient, drift, side, before, reach, np.zeros(width, np.intp),
+        np.empty((width, width)), np.empty(n_rows), np.zeros((4, width)),
+        RowWork.empty(width, n_rows),
     )  # fmt: skip
-    assign(state.x, start)
+    _follow(columns, responses, penalty, thetas, stopping.tol, stopping.max_iter, state, out)
+
+
+@kernel
+def _follow(
+    columns: Floats,
+    responses: Responses,
+    penalty: Penalty,
+    thetas: Floats,
+    tol: float,
+    max_iter: int,
+    state: _State,
+    out: Solutions,
+) -> None:
     _evaluate(columns, responses, state)
     size, ridge = _renew(columns, penalty, thetas[0], state), thetas[0]
     for t in range(len(thetas)):
         stride = (thetas[t] - thetas[t - 1]) / (thetas[t - 1] - thetas[t - 2]) if t > 1 else 0.0
-        for j in range(width):
+        for j in range(len(columns)):
             state.drift[j] *= stride if 0 < stride < 1.5 else 0.0
             state.gradient[j] += state.drift[j]
-        size, ridge, n_iter[t], status[t] = _minimise(
+        size, ridge, out.n_iter[t], out.status[t] = _minimise(
             columns, responses, penalty, thetas[t], state, size, ridge, tol, max_iter
         )
-        assign(solutions[t], state.x)
+        assign(out.x[t], state.x)
 
 
 @subroutine
@@ -179,10 +181,10 @@ def _admit(
         violation = max(violation, pull)
         side[j] = math.copysign(1.0, x[j] if x[j] != 0 else rising - falling)
         state.members[size], state.drift[j] = j, 0.0
-        for i in range(len(state.row_work)):
-            state.row_work[i] = state.modelled[i] * columns[j, i]
+        for i in range(len(state.rows.values)):
+            state.rows.values[i] = state.modelled[i] * columns[j, i]
         for k in range(size + 1):
-            state.factor[size, k] = inner(state.row_work, columns[state.members[k]])
+            state.factor[size, k] = inner(state.rows.values, columns[state.members[k]])
         _extend(state.factor, size, ridge * l2[j])
         size += 1
     return size, violation, room
@@ -256,22 +258,10 @@ def _backtrack(
 @subroutine
 def _evaluate(columns: Floats, responses: Responses, state: _State) -> float:
     """Make the gradient exact; return the largest change in the linear predictor."""
-    width, n_rows = columns.shape
-    x, gradient = state.x, state.gradient
-    add_scaled(state.drift, gradient, -1.0)
-    gradient.fill(0.0)
-    move = 0.0
-    block_rows = max(_BLOCK_ENTRIES // width, 512)
-    for start in range(0, n_rows, block_rows):
-        values = state.row_work[start : start + block_rows]
-        values.fill(0.0)
-        for j in range(width):
-            if x[j] != 0:
-                add_scaled(values, columns[j, start:], x[j])
-        move = max(move, differentiate_rows(responses, start, values, state.eta, state.curvature))
-        for j in range(width):
-            gradient[j] += inner(values, columns[j, start:])
-    add_scaled(state.drift, gradient, 1.0)
+    add_scaled(state.drift, state.gradient, -1.0)
+    state.gradient.fill(0.0)
+    move = evaluate(columns, state.x, responses, state.rows, state.gradient)
+    add_scaled(state.drift, state.gradient, 1.0)
     return move
 
 
@@ -285,23 +275,8 @@ def _renew(columns: Floats, penalty: Penalty, theta: float, state: _State) -> in
         if lower[j] < x[j] < upper[j] and (x[j] != 0 or l1[j] == 0):
             state.side[j], state.members[size], state.drift[j] = math.copysign(1.0, x[j]), j, 0.0
             size += 1
-    assign(state.modelled, state.curvature)
-    n_rows, roots = columns.shape[1], state.row_work
-    for i in range(n_rows):
-        roots[i] = math.sqrt(state.curvature[i])
-    for k in range(size):
-        state.factor[k, : k + 1].fill(0.0)
-    products = state.products[: size * size].reshape(size, size)
-    for start in range(0, n_rows if size else 0, _GRAM_ROWS):
-        length = min(_GRAM_ROWS, n_rows - start)
-        block = state.block[: size * length].reshape(size, length)
-        for k in range(size):
-            column, root, scaled = columns[state.members[k], start:], roots[start:], block[k]
-            for i in range(len(scaled)):
-                scaled[i] = root[i] * column[i]
-        multiply(block, block.T, products)
-        for k in range(size):
-            add_scaled(state.factor[k, : k + 1], products[k], 1.0)
+    assign(state.modelled, state.rows.curvature)
+    fill_hessian(columns, state.members[:size], state.rows, 1, state.factor)
     for k in range(size):
         _extend(state.factor, k, theta * l2[state.members[k]])
     return size

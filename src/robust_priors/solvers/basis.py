@@ -12,11 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from robust_priors._typing import Floats
-from robust_priors.solvers.design import GRAM_NOISE, column_squares, gram_root
+from robust_priors._typing import Flags, Floats
+from robust_priors.solvers.design import GRAM_NOISE, WELL_RESOLVED, column_squares, gram_root
 
-# A Gram matrix gives eigenvalues above this share of the largest to about nine digits.
-_WELL_RESOLVED = 1e-7
 # Column sums of squares within this ratio cannot pass a real direction off as rounding.
 _EVEN_COLUMNS = 1e-2
 # Share of the largest singular value below which an SVD holds only rounding error.
@@ -111,16 +109,21 @@ def _penalised_basis(rows: Floats, spread: Floats, squares: Floats) -> RidgeBasi
         return RidgeBasis(rows[:, :0], sizes[:0], lambda a: np.zeros((len(a), len(spread))))
 
     wide = rows.shape[1] > rows.shape[0]
+    if wide:
+        # No more columns than there are rows can stand far above the rest.
+        heavy = sizes > np.partition(sizes, -len(rows))[-len(rows)] / np.sqrt(_EVEN_COLUMNS)
+        if heavy.any() and sizes[~heavy].sum() < WELL_RESOLVED * len(rows) * largest:
+            return _graded_basis(rows, spread, squares, heavy)
     gram = None if wide else rows.T @ rows
     values, vectors = np.linalg.eigh(
-        _kernel(rows, spread) if gram is None else gram * spread * spread[:, None]
+        row_products(rows, spread) if gram is None else gram * spread * spread[:, None]
     )
     top = max(values[-1], largest)
-    n_small = int(values.searchsorted(_WELL_RESOLVED * top))
+    n_small = int(values.searchsorted(WELL_RESOLVED * top))
     if n_small and (
         values[n_small - 1] > GRAM_NOISE * top or sizes[sizes > 0].min() < _EVEN_COLUMNS * largest
     ):
-        noise = _SVD_NOISE * np.sqrt(top * max(rows.shape[1], 10))
+        noise = _svd_noise(top, rows)
         if gram is None:
             return _wide_svd_basis(rows, spread, noise)
         return _tall_svd_basis(rows, gram, spread, noise)
@@ -133,8 +136,10 @@ def _penalised_basis(rows: Floats, spread: Floats, squares: Floats) -> RidgeBasi
     return _loaded(rows, values, vectors * spread[:, None] / np.sqrt(values))
 
 
-def _kernel(rows: Floats, spread: Floats) -> Floats:
+def row_products(rows: Floats, spread: Floats) -> Floats:
     """Return the inner products of the rows of `rows * spread`."""
+    if spread.min() == spread.max():
+        return rows @ rows.T * spread[0] ** 2
     kernel = np.zeros((len(rows), len(rows)))
     for start in range(0, len(spread), _BLOCK_COLUMNS):
         columns = slice(start, start + _BLOCK_COLUMNS)
@@ -168,6 +173,31 @@ def _wide_svd_basis(rows: Floats, spread: Floats, noise: float) -> RidgeBasis:
         orthonormal.T,
         spread * rows.any(axis=0),
     )
+
+
+def _graded_basis(rows: Floats, spread: Floats, squares: Floats, heavy: Flags) -> RidgeBasis:
+    """Compress the many light columns on their own, where the few heavy ones cannot swamp them."""
+    light = _penalised_basis(rows, np.where(heavy, 0.0, spread), squares)
+    lengths = np.sqrt(light.eigenvalues)
+    sizes = squares * spread**2
+    # Small singular values keep their digits when the large columns come first.
+    first = np.argsort(-sizes)[: np.count_nonzero(heavy)]
+    joined = np.hstack([rows[:, first] * spread[first], light.vectors * lengths])
+    left, singular, right = np.linalg.svd(joined, full_matrices=False)
+    kept = singular > _svd_noise(max(singular[0] ** 2, sizes.max()), rows)
+    loadings = right[kept] / singular[kept, None]
+
+    def to_coef(coordinates: Floats) -> Floats:
+        scaled = coordinates @ loadings
+        coef = light.to_coef(scaled[:, len(first) :] * lengths)
+        coef[:, first] = scaled[:, : len(first)] * spread[first]
+        return coef
+
+    return RidgeBasis(left[:, kept], singular[kept] ** 2, to_coef)
+
+
+def _svd_noise(top_eigenvalue: float, rows: Floats) -> float:
+    return float(_SVD_NOISE * np.sqrt(top_eigenvalue * max(rows.shape[1], 10)))
 
 
 def _loaded(rows: Floats, eigenvalues: Floats, loadings: Floats) -> RidgeBasis:

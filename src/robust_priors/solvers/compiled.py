@@ -28,8 +28,9 @@ class _CompilationNotice(event.Listener):
     told = False
 
     def on_start(self, started: Any) -> None:
-        ours = started.data["dispatcher"].py_func.__module__.startswith("robust_priors.")
-        if ours and not self.told:
+        # This hears everyone's functions, and a generated one may have no module.
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("robust_priors.") and not self.told:
             self.told = True
             logging.getLogger(__name__).info(
                 "Compiling for this machine, which is needed only once."

@@ -41,10 +41,11 @@ def differentiate_rows(
         responses.root_weights[rows],
     )
     eta, curvature = eta[rows], curvature[rows]
-    move = 0.0
+    # Positive floats are ordered as their bits are, and only a maximum of integers vectorises.
+    move_bits = np.int64(0)
     for i in range(len(values)):
         predictor = offset[i] + values[i] / root_weights[i]
-        move = max(move, abs(predictor - eta[i]))
+        move_bits = max(move_bits, np.float64(abs(predictor - eta[i])).view(np.int64))
         eta[i] = predictor
     if responses.family == GAUSSIAN:
         for i in range(len(values)):
@@ -61,7 +62,7 @@ def differentiate_rows(
         for i in range(len(values)):
             mean = _exp(eta[i])
             values[i], curvature[i] = root_weights[i] * (mean - y[i]), max(mean, _LEAST_CURVATURE)
-    return move
+    return np.int64(move_bits).view(np.float64)
 
 
 @subroutine

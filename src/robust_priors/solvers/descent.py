@@ -15,7 +15,7 @@ from robust_priors.solvers import cholesky
 from robust_priors.solvers.compiled import add_scaled, assign, inner, kernel, subroutine
 from robust_priors.solvers.derivatives import Responses, differentiate_rows
 from robust_priors.solvers.families import Family
-from robust_priors.solvers.path import CONVERGED, ITERATION_LIMIT, SEPARATED, Stopping
+from robust_priors.solvers.path import CONVERGED, ITERATION_LIMIT, SEPARATED, Solutions, Stopping
 from robust_priors.solvers.penalty import Penalty
 
 # Sweeps between two extrapolations.
@@ -124,13 +124,12 @@ def descent_path(
     thetas: Floats,
     start: Floats,
     stopping: Stopping,
-    solutions: Floats,
-    n_iter: Indices,
-    status: Indices,
+    out: Solutions,
 ) -> None:
     """Solve as `active_set_path` does. `columns` leaves out the intercept's; the rest has it."""
     others = penalty.take(np.arange(1, len(start)))
     descent = _Descent(columns, responses, others, reach, bool(penalty.upper[0] > 0), stopping)
+    solutions, n_iter, status = out
     for t, theta in enumerate(thetas):
         solutions[t] = solutions[t - 1] if t else start
         if t > 1 and 0 < thetas[t - 1] - theta <= thetas[t - 2] - thetas[t - 1]:

@@ -6,11 +6,16 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
+from robust_priors._caching import cached_property
 from robust_priors._typing import Floats, Indices
 from robust_priors.solvers.sparse import SparseRows
 
 # Share of a sum of squares below which a Gram matrix holds only rounding error.
 GRAM_NOISE = 1e-13
+# A Gram matrix gives eigenvalues above this share of the largest to about nine digits.
+WELL_RESOLVED = 1e-7
+# Entries of X transposed at a time: few enough to stay in cache.
+_BLOCK_ENTRIES = 65536
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,14 @@ class Design:
     origin: Floats  # (columns,): the weighted means with an intercept, else 0
     sd: Floats  # (columns,): weighted, about the mean; 1 for a constant column
     total_weight: float
+    # For a tall dense X, the root weights above `rows.T`, in the memory of `rows`.
+    stacked: Floats | None = None
+
+    @cached_property
+    def is_well_conditioned(self) -> bool:
+        """Whether the other columns leave a clear part of each dense column unexplained."""
+        gram = self.rows.T @ self.rows
+        return len(gram_root(gram, WELL_RESOLVED)[1]) == len(gram)
 
 
 def weighted_design(X: Any, index: Indices, weights: Floats, *, centred: bool) -> Design:
@@ -29,17 +42,29 @@ def weighted_design(X: Any, index: Indices, weights: Floats, *, centred: bool) -
     if not isinstance(X, np.ndarray):
         return _sparse_design(X[index].tocsc(), weights, centred=centred)
     total_weight = float(weights.sum())
-    root_weights = np.sqrt(weights)[:, None]
-    rows = np.ascontiguousarray(X[index])
+    root_weights = np.sqrt(weights)
+    stacked = stack(root_weights, X, index) if len(index) >= X.shape[1] else None
+    rows = np.ascontiguousarray(X[index]) if stacked is None else stacked[1:].T
     origin = centre_in_place(rows, weights)
     if (weights != 1).any():
-        rows *= root_weights
+        rows *= root_weights[:, None]
     squares = column_squares(rows)
     sd = standard_deviations(squares, total_weight)
     if not centred:
-        np.multiply(X[index], root_weights, out=rows)
+        np.multiply(X[index], root_weights[:, None], out=rows)
         origin, squares = np.zeros_like(origin), column_squares(rows)
-    return Design(rows, squares, origin, sd, total_weight)
+    return Design(rows, squares, origin, sd, total_weight, stacked)
+
+
+def stack(top: Floats, rows: Floats, index: Indices | None = None) -> Floats:
+    """Return `top` above the transpose of `rows`, or of `rows[index]`, C-contiguous."""
+    stacked = np.empty((1 + rows.shape[1], len(top)))
+    stacked[0] = top
+    length = max(_BLOCK_ENTRIES // len(stacked), 256)
+    for start in range(0, len(top), length):
+        block = slice(start, start + length)
+        stacked[1:, block] = rows[block if index is None else index[block]].T
+    return stacked
 
 
 def _sparse_design(values: Any, weights: Floats, *, centred: bool) -> Design:
@@ -76,7 +101,8 @@ def centre_in_place(values: Floats, weights: Floats) -> Floats:
 
 def column_squares(rows: Floats) -> Floats:
     """Return each column's sum of squares."""
-    return np.einsum("ij,ij->j", rows, rows)
+    by_column = rows.flags.f_contiguous
+    return np.vecdot(rows.T, rows.T) if by_column else np.einsum("ij,ij->j", rows, rows)
 
 
 def standard_deviations(squares: Floats, total_weight: float) -> Floats:
@@ -84,14 +110,14 @@ def standard_deviations(squares: Floats, total_weight: float) -> Floats:
     return np.where(squares > 0, np.sqrt(squares / total_weight), 1.0)
 
 
-def gram_root(gram: Floats) -> tuple[Floats, Indices]:
+def gram_root(gram: Floats, noise: float = GRAM_NOISE) -> tuple[Floats, Indices]:
     """Factorise `gram` as `root.T @ root`, where `root` has full row rank.
 
     Returns `root`, shaped (rank, columns), and the columns that make it upper triangular.
     The rank does not depend on the columns' units.
     """
     norms = standard_deviations(gram.diagonal(), 1.0)
-    factor, pivots, rank, _ = dpstrf(gram / np.outer(norms, norms), tol=GRAM_NOISE)
+    factor, pivots, rank, _ = dpstrf(gram / np.outer(norms, norms), tol=noise)
     pivots = pivots.astype(np.intp) - 1
     root = np.empty((rank, len(gram)))
     root[:, pivots] = np.triu(factor[:rank])

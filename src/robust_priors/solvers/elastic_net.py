@@ -5,19 +5,19 @@ columns that are closest to leaving, and then one matrix product checks all the 
 of its thetas. The path goes on from the first theta at which one of them should have left.
 """
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from robust_priors._caching import cached_property
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.solvers.active_set import active_set_path
 from robust_priors.solvers.derivatives import Responses
 from robust_priors.solvers.descent import descent_path
-from robust_priors.solvers.design import Design, standard_deviations
+from robust_priors.solvers.design import Design, stack, standard_deviations
 from robust_priors.solvers.families import Family
-from robust_priors.solvers.path import SEPARATED, Path, Stopping, thetas_per_call
+from robust_priors.solvers.path import SEPARATED, Path, Solutions, Stopping, thetas_per_call
 from robust_priors.solvers.penalty import Penalty
 from robust_priors.solvers.sparse import SparseRows
 
@@ -191,28 +191,28 @@ class ElasticNet:
         penalty, reach, start = Penalty(*table[:4]), table[4], table[5]
 
         block = design.rows[:, working] if len(working) < len(coef) else design.rows
-        solutions = np.empty((len(thetas), len(start)))
+        found = Solutions(np.empty((len(thetas), len(start))), out.n_iter, out.status)
         if _factorisable(block):
-            columns = np.empty((len(start), len(responses.y)))
-            columns[0] = responses.root_weights
-            columns[1:] = (block.dense() if isinstance(block, SparseRows) else block).T
-            active_set_path(
-                columns, responses, penalty, reach, thetas, start, stopping.tol, stopping.max_iter,
-                solutions, out.n_iter, out.status,
-            )  # fmt: skip
+            columns = self._columns(block)
+            active_set_path(columns, responses, penalty, reach, thetas, start, stopping, found)
         else:
             # Its intercept is the one at zero columns, where the sparse ones are not centred.
             sparse = isinstance(block, SparseRows)
             origin = block.origin if sparse else np.zeros(len(working))
             start[0] -= origin @ start[1:]
-            descent_path(
-                block.values if sparse else scipy.sparse.csc_array(block),
-                responses, penalty, reach, thetas, start, stopping,
-                solutions, out.n_iter, out.status,
-            )  # fmt: skip
-            solutions[:, 0] += solutions[:, 1:] @ origin
+            columns = block.values if sparse else scipy.sparse.csc_array(block)
+            descent_path(columns, responses, penalty, reach, thetas, start, stopping, found)
+            found.x[:, 0] += found.x[:, 1:] @ origin
         out.coef[:] = self._rest
-        out.coef[:, working], out.level[:] = solutions[:, 1:], solutions[:, 0]
+        out.coef[:, working], out.level[:] = found.x[:, 1:], found.x[:, 0]
+
+    def _columns(self, block: Floats | SparseRows) -> Floats:
+        """Return the intercept's column above `block.T`."""
+        # A dense Gaussian problem has other root weights, but also no intercept to solve for.
+        if block is self._design.rows and self._design.stacked is not None:
+            return self._design.stacked
+        dense = block.dense() if isinstance(block, SparseRows) else block
+        return stack(self._responses.root_weights, dense)
 
 
 def _factorisable(block: Floats | SparseRows) -> bool:

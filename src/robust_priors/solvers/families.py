@@ -3,12 +3,13 @@
 from enum import IntEnum
 
 import numpy as np
-from scipy.special import expit, log_softmax, xlogy
+from scipy.special import log_softmax, xlogy
 
 from robust_priors._typing import Floats
 
 # A Poisson mean is held below the exponential of this, so that sums of its squares stay finite.
 LARGEST_LOG_MEAN = 250.0
+_LARGEST_EXPONENT = 709.0
 
 
 class Family(IntEnum):
@@ -22,7 +23,12 @@ class Family(IntEnum):
         """Return the expected response at the linear predictor `eta`."""
         if self is Family.POISSON:
             return np.exp(np.minimum(eta, LARGEST_LOG_MEAN))
-        return eta if self is Family.GAUSSIAN else expit(eta)
+        if self is Family.GAUSSIAN:
+            return eta
+        # SciPy's `expit`, several times faster, from functions that NumPy vectorises.
+        odds_against = np.exp(np.minimum(-eta, _LARGEST_EXPONENT))
+        odds_against += 1
+        return np.reciprocal(odds_against, out=odds_against)
 
     def deviance(self, y: Floats | float, eta: Floats) -> Floats:
         """Return each row's deviance. A binomial `y` is 0 or 1."""

@@ -1,20 +1,22 @@
 """Logistic and Poisson problems, handed to the iterative solvers."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from robust_priors._caching import cached_property
 from robust_priors._typing import Floats, Indices
-from robust_priors.solvers.basis import RidgeBasis
+from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.solvers.derivatives import Responses
-from robust_priors.solvers.design import Design
+from robust_priors.solvers.design import Design, stack
 from robust_priors.solvers.elastic_net import ElasticNet
 from robust_priors.solvers.families import Family
-from robust_priors.solvers.newton import Rows, newton_path
+from robust_priors.solvers.newton import MANY_COLUMNS, Coordinates, newton_path
 from robust_priors.solvers.path import Path, Solutions, Status, Stopping
 from robust_priors.solvers.penalty import Penalty
+from robust_priors.solvers.ridge import Ridge
 from robust_priors.solvers.sample import Sample
+from robust_priors.solvers.sparse import SparseRows
 
 # Priors are learned to full precision, whatever the tolerance of the paths toward them.
 _EXACTLY = Stopping(tol=1e-9)
@@ -54,34 +56,33 @@ class Glm:
     @cached_property
     def residual(self) -> Floats:
         """The response less its mean when all coefficients are zero, weighted as the rows are."""
-        mean: Floats | float
-        if self.fit_intercept and not self.offset.any():
-            mean = self._mean
-        else:
-            level = self._solve_unpenalised(np.empty((len(self.y), 0)), _EXACTLY)[0][0, 0]
-            mean = self.family.mean(self.offset + level)
+        level = self._solve_unpenalised(np.empty((len(self.y), 0)), _EXACTLY).x[0, 0]
+        mean = self.family.mean(self.offset + level)
         return (self.y - mean) * self.root_weights
 
-    def ridge_path(
-        self, basis: RidgeBasis, centre: Floats, thetas: Floats, stopping: Stopping
-    ) -> Path:
+    def ridge_path(self, ridge: Ridge, centre: Floats, thetas: Floats, stopping: Stopping) -> Path:
         """Solve from the largest theta to the smallest, each start drawn from the last."""
-        shifted = self._about(centre)
-        solutions, n_iter, status = Solutions.empty(len(thetas), 1 + basis.vectors.shape[1])
-        order = np.argsort(-thetas)
-        at_prior, finite = np.split(order, [np.count_nonzero(thetas == np.inf)])
-        if at_prior.size:
-            solutions[at_prior, : 1 + basis.n_free], n_iter[at_prior], status[at_prior] = (
-                shifted._solve_unpenalised(basis.vectors[:, : basis.n_free], stopping)
+        if isinstance(self.design.rows, SparseRows):
+            return self.elastic_net(centre, ridge.penalty, stopping).path(thetas).about(centre)
+        shifted, stacked = self._about(centre), self.design.stacked
+        if stacked is not None and _needs_no_basis(ridge, thetas / max(self._mean, 1.0)):
+            stiffness = np.concatenate([[0.0], ridge.penalty.l2])
+            x, n_iter, status = shifted._path(
+                stacked, self.design.squares, stiffness, thetas, stopping
             )
-        if finite.size:
+            coef = x[:, 1:]
+        else:
+            basis = ridge.basis
             stiffness = np.concatenate([np.zeros(1 + basis.n_free), 1 / basis.eigenvalues])
-            solutions[finite], n_iter[finite], status[finite] = shifted._solve(
-                basis.vectors, stiffness, thetas[finite], stopping
+            x, n_iter, status = shifted._path(
+                stack(self.root_weights, basis.vectors),
+                np.ones(len(stiffness) - 1),
+                stiffness,
+                thetas,
+                stopping,
             )
-        coef = basis.to_coef(solutions[:, 1:])
-        coef += centre
-        return Path(coef, solutions[:, 0], n_iter, status)
+            coef = basis.to_coef(x[:, 1:])
+        return Path(coef, x[:, 0], n_iter, status).about(centre)
 
     def elastic_net(self, centre: Floats, penalty: Penalty, stopping: Stopping) -> ElasticNet:
         """Pose the problem with an L1 term or bounds."""
@@ -121,20 +122,66 @@ class Glm:
         return float(self.root_weights**2 @ self.y) / self.design.total_weight
 
     def _solve_unpenalised(self, vectors: Floats, stopping: Stopping) -> Solutions:
-        return self._solve(vectors, np.zeros(1 + vectors.shape[1]), np.zeros(1), stopping)
+        squares, stiffness = np.ones(vectors.shape[1]), np.zeros(1 + vectors.shape[1])
+        return self._solve(
+            stack(self.root_weights, vectors), squares, stiffness, np.zeros(1), stopping
+        )
 
-    def _solve(
-        self, vectors: Floats, stiffness: Floats, thetas: Floats, stopping: Stopping
+    def _path(
+        self,
+        columns: Floats,
+        squares: Floats,
+        stiffness: Floats,
+        thetas: Floats,
+        stopping: Stopping,
     ) -> Solutions:
-        rows = Rows(np.ascontiguousarray(vectors), self._responses(self.offset), self.fit_intercept)
-        # Large counts turn a small error in the linear predictor into a steep slope.
-        stopping = stopping.times(max(self._mean, 1.0) ** -0.5)
-        whole = Solutions.empty(len(thetas), len(stiffness))
-        whole.x[0, 0] = self._first_level()
-        newton_path(rows, stiffness, thetas, stopping, whole)
+        """Solve at thetas from 0 to inf, in any order."""
+        whole = Solutions.empty(len(thetas), len(columns))
+        order = np.argsort(-thetas)
+        n_infinite = np.count_nonzero(thetas == np.inf)
+        at_prior, finite = order[:n_infinite], order[n_infinite:]
+        if at_prior.size:
+            free = stiffness == 0
+            whole.x[at_prior[:, None], free], whole.n_iter[at_prior], whole.status[at_prior] = (
+                self._solve(
+                    columns[free], squares[free[1:]], stiffness[free], np.zeros(1), stopping
+                )
+            )
+        if finite.size:
+            whole.x[finite], whole.n_iter[finite], whole.status[finite] = self._solve(
+                columns, squares, stiffness, thetas[finite], stopping
+            )
         return whole
 
+    def _solve(
+        self,
+        columns: Floats,
+        squares: Floats,
+        stiffness: Floats,
+        thetas: Floats,
+        stopping: Stopping,
+    ) -> Solutions:
+        """Solve at finite, decreasing thetas. Only `squares` has no entry for the intercept."""
+        solved = slice(0 if self.fit_intercept else 1, None)
+        out = Solutions.empty(len(thetas), len(columns[solved]))
+        if self.fit_intercept:
+            out.x[0, 0] = self._first_level()
+        # Without an offset or columns, that first level is the best one.
+        if len(columns) > 1 or (self.fit_intercept and self.offset.any()):
+            mean_squares = np.concatenate([[1.0], squares / self.design.total_weight])
+            rate = min(self._mean, 1 - self._mean) if self.family is Family.BINOMIAL else self._mean
+            coordinates = Coordinates(
+                columns[solved], mean_squares[solved], stiffness[solved],
+                may_separate=not stiffness[1:].all(), events=rate * self.design.total_weight,
+            )  # fmt: skip
+            # Large counts turn a small error in the linear predictor into a steep slope.
+            stopping = stopping.times(max(self._mean, 1.0) ** -0.5)
+            newton_path(coordinates, self._responses(self.offset), thetas, stopping, out)
+        return out if self.fit_intercept else out._replace(x=np.insert(out.x, 0, 0.0, axis=1))
+
     def _about(self, centre: Floats) -> "Glm":
+        if not centre.any():
+            return self
         return replace(self, offset=self.offset + self.design.rows @ centre / self.root_weights)
 
     def _responses(self, offset: Floats) -> Responses:
@@ -150,3 +197,16 @@ class Glm:
             return float(np.log(odds) - weights @ self.offset)
         top = self.offset.max()
         return float(np.log((self._mean or 1.0) / (weights @ np.exp(self.offset - top))) - top)
+
+
+def _needs_no_basis(ridge: Ridge, thetas: Floats) -> bool:
+    """Tell whether Newton's method is sound and quick on the columns as they are.
+
+    `thetas` are relative to the curvature of a typical row.
+    """
+    if isinstance(ridge.spread, MatrixPenalty):
+        return False
+    if len(ridge.spread) >= MANY_COLUMNS:
+        # Along a path, conjugate gradients earn back what orthonormal columns cost.
+        return len(thetas) == 1 and ridge.steadies(thetas[0])
+    return ridge.steadies(thetas.min()) or ridge.design.is_well_conditioned

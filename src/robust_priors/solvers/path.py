@@ -59,6 +59,8 @@ class Path(NamedTuple):
     @classmethod
     def joined(cls, paths: Sequence["Path"]) -> "Path":
         """Return the paths, one after another."""
+        if len(paths) == 1:
+            return paths[0]
         return cls._make(np.concatenate(parts) for parts in zip(*paths, strict=True))
 
     def take(self, positions: Indices | slice) -> "Path":
@@ -69,6 +71,12 @@ class Path(NamedTuple):
         """Overwrite some solutions with one."""
         for part, value in zip(self, single, strict=True):
             part[positions] = value
+
+    def about(self, centre: Floats) -> "Path":
+        """Turn distances from `centre` into coefficients, in place."""
+        if centre.any():
+            self.coef[:] += centre
+        return self
 
 
 class Solutions(NamedTuple):

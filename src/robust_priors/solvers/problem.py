@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING, Protocol
 
 from robust_priors._typing import Floats, Indices
-from robust_priors.solvers.basis import RidgeBasis
 from robust_priors.solvers.design import Design, weighted_design
 from robust_priors.solvers.families import Family
-from robust_priors.solvers.least_squares import GramTotals, LeastSquares
+from robust_priors.solvers.gram_totals import GramTotals
+from robust_priors.solvers.least_squares import LeastSquares
 from robust_priors.solvers.path import Path, Stopping
 from robust_priors.solvers.penalty import Penalty
+from robust_priors.solvers.ridge import Ridge
 from robust_priors.solvers.sample import Sample
 
 if TYPE_CHECKING:
@@ -26,10 +27,8 @@ class Problem(Protocol):
     def residual(self) -> Floats:
         """What the intercept and offset leave unexplained, row by row of the design."""
 
-    def ridge_path(
-        self, basis: RidgeBasis, centre: Floats, thetas: Floats, stopping: Stopping
-    ) -> Path:
-        """Fit with the penalty of `basis` about `centre`, at each theta from 0 to inf."""
+    def ridge_path(self, ridge: Ridge, centre: Floats, thetas: Floats, stopping: Stopping) -> Path:
+        """Fit with the penalty of `ridge` about `centre`, at each theta from 0 to inf."""
 
     def elastic_net(self, centre: Floats, penalty: Penalty, stopping: Stopping) -> "ElasticNet":
         """Pose the problem with `penalty` on the distances from `centre`."""
@@ -44,10 +43,10 @@ class Problem(Protocol):
 class Poser:
     """Poses a sample's problems on subsets of its rows, sharing the work that they share."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Sample, n_jobs: int | None = None) -> None:
         self.sample = sample
         subtracting = sample.family is Family.GAUSSIAN and GramTotals.pays_for(sample)
-        self._totals = GramTotals(sample) if subtracting else None
+        self._totals = GramTotals(sample, n_jobs) if subtracting else None
 
     def problems(self, index: Indices) -> list[Problem]:
         """Return one problem for each response, on the rows `index`."""

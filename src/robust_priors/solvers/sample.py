@@ -1,11 +1,11 @@
 """Training data as the solvers take it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from robust_priors._caching import cached_property
 from robust_priors._typing import Floats, Indices
 from robust_priors.solvers.families import Family
 

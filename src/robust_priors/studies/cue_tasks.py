@@ -62,8 +62,7 @@ class CueTask:
             directions=np.zeros((1, n_cues)), penalty_factor=np.ones(n_cues), l1_ratio=0.0,
             bounds=None, standardize=False, stopping=_STOPPING,
         )  # fmt: skip
-        paths = dict(Fold(plan, self._poser, train).paths([_SOLVED_AT] * len(PATHS)))
-        coef = np.vstack([paths[position][0].coef for position in range(len(PATHS))])
+        coef = Fold(plan, self._poser, train).paths([_SOLVED_AT] * len(PATHS))[0].coef
         patterns, rows = self._patterns[0], (self.cues[train], self.outcome[train] > 0)
         votes = [
             heuristic.fit(*rows).predict_proba(patterns)[:, 1] - 0.5

@@ -1,0 +1,79 @@
+"""A Gaussian ridge path on sparse columns, by Golub and Kahan's bidiagonalisation.
+
+It minimises `|response - rows @ d|**2 / 2 + theta / 2 * sum_j (d_j / spread_j)**2`. The same
+Krylov space serves every theta, so the path costs what its smallest theta does.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import cast
+
+import numpy as np
+
+from robust_priors._typing import Floats
+from robust_priors.solvers.path import Stopping
+from robust_priors.solvers.ridge import Ridge
+from robust_priors.solvers.sparse import SparseRows
+
+# Each step stores a vector of coefficients, and is orthogonalised against all earlier ones.
+_FIRST_STEPS, _MOST_STEPS = 25, 200
+
+
+def lanczos_path(
+    ridge: Ridge, response: Floats, thetas: Floats, stopping: Stopping
+) -> tuple[Floats, int] | None:
+    """Return the coefficients and the steps taken, or None if the problem is too hard for this.
+
+    It stops when each column's standardised slope is within the tolerance, at every theta.
+    """
+    if not ridge.holds_every_column:
+        return None
+    design, finite = ridge.design, thetas < np.inf
+    spread = cast(Floats, ridge.spread) * (design.squares > 0)
+    reach = spread * np.sqrt(design.squares * design.total_weight)
+    leverage = np.divide(1, reach, out=np.zeros_like(reach), where=reach > 0)
+
+    # At each theta the projected problem is tridiagonal. Its LDL factors grow by a row a step.
+    slopes = kept = pivots = np.ones(np.count_nonzero(finite))
+    multipliers, quotients = [], []
+    steps = _bidiagonalise(design.rows, spread, response)
+    for vectors, alpha, beta, next_beta in islice(steps, min(stopping.max_iter, _MOST_STEPS) + 1):
+        multipliers.append(-alpha * beta / pivots)
+        slopes = slopes * multipliers[-1]
+        if np.abs(slopes).max(initial=0) * np.abs(vectors[-1] * leverage).max() <= stopping.tol:
+            break
+        # In this form, which is LSQR's, nothing is subtracted.
+        rest = alpha**2 * kept + thetas[finite]
+        pivots = rest + next_beta**2
+        kept = rest / pivots
+        quotients.append(-slopes / pivots)
+    else:
+        return None
+
+    coordinates = np.zeros((len(thetas), len(vectors)))
+    for k in reversed(range(len(quotients))):
+        coordinates[finite, k] = quotients[k] + multipliers[k + 1] * coordinates[finite, k + 1]
+    return coordinates @ vectors * spread, len(vectors)
+
+
+def _bidiagonalise(
+    rows: SparseRows, spread: Floats, start: Floats
+) -> Iterator[tuple[Floats, float, float, float]]:
+    """Yield the right vectors so far, the last one's diagonal entry, and the two beside that."""
+    vectors, size = np.empty((_FIRST_STEPS, len(spread))), 0
+    left, beta = _normalised(start)
+    right = np.zeros_like(spread)
+    while True:
+        right = left @ rows * spread - beta * right
+        right, alpha = _normalised(right - vectors[:size] @ right @ vectors[:size])
+        if size == len(vectors):
+            vectors = np.resize(vectors, (2 * size, len(spread)))
+        vectors[size], size = right, size + 1
+        left, next_beta = _normalised(rows @ (right * spread) - alpha * left)
+        yield vectors[:size], alpha, beta, next_beta
+        beta = next_beta
+
+
+def _normalised(vector: Floats) -> tuple[Floats, float]:
+    length = float(np.linalg.norm(vector))
+    return vector / (length or 1.0), length
