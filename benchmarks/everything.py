@@ -193,7 +193,7 @@ def threads():
     ]:
         X, y = data(family, *shape)
         seconds = {1: np.inf, 2: np.inf}
-        for n_jobs in (1, 2, 1, 2):
+        for n_jobs in (1, 2) * 5:
             start = time.perf_counter()
             model.set_params(n_jobs=n_jobs).fit(X, y)
             seconds[n_jobs] = min(seconds[n_jobs], time.perf_counter() - start)
@@ -222,8 +222,8 @@ def commands(folder):
     pd.DataFrame(X).add_prefix("x").assign(y=y).to_parquet(folder / "large.parquet")
     large = [*COMMAND, "fit", folder / "large.parquet", "--target", "y"]
     for name, command in {
-        "`fit`": large,
-        "`fit --l1-ratio 1 --n-jobs 2`": [*large, "--l1-ratio", "1", "--n-jobs", "2"],
+        "`fit`": [*large, "--cv", "50"],
+        "`fit --l1-ratio 1 --n-jobs 2`": [*large, "--l1-ratio", "1", "--n-jobs", "2", "--cv", "50"],
         "`fit --bayes`": [*large, "--bayes"],
         "`reproduce`": [*COMMAND, "reproduce", "fmri", "--out", folder],
     }.items():

@@ -1,8 +1,10 @@
-"""Running independent pieces of work on joblib's workers."""
+"""Running independent pieces of work on threads, or on joblib's processes and clusters."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import AbstractContextManager
 from functools import cache
+from multiprocessing.pool import ThreadPool
 from typing import Literal, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
@@ -16,18 +18,27 @@ def parallel_map(
     function: Callable[[_Item], _Result],
     items: Iterable[_Item],
     n_jobs: int | None,
-    prefer: Literal["threads", "processes"] = "threads",
+    workers: Literal["threads", "processes"] = "threads",
 ) -> Iterator[_Result]:
     """Yield `function(item)` for each item, in order."""
     # Work for threads may share memory, so it stays here even inside a cluster's worker.
-    if (n_jobs is None and prefer == "threads") or effective_n_jobs(n_jobs) == 1:
+    n_workers = 1 if n_jobs is None and workers == "threads" else effective_n_jobs(n_jobs)
+    if n_workers == 1:
         yield from map(function, items)
         return
     # The workers already fill the cores, so BLAS threads below them would only compete.
     with one_blas_thread():
-        require = "sharedmem" if prefer == "threads" else None
-        pool = Parallel(n_jobs, prefer=prefer, require=require, return_as="generator")
-        yield from pool(map(delayed(function), items))
+        if workers == "processes":
+            try:
+                yield from Parallel(n_jobs, return_as="generator")(map(delayed(function), items))
+            except BrokenExecutor as error:
+                raise ChildProcessError(
+                    "A worker process was killed, most likely for lack of memory. Use fewer jobs."
+                ) from error
+            return
+        # joblib looks for results only every 10 ms, which is much of a fold's time.
+        with ThreadPool(n_workers) as pool:
+            yield from pool.imap(function, items)
 
 
 def one_blas_thread() -> AbstractContextManager[object]:

@@ -94,7 +94,7 @@ def bids(
     n_failed = 0
     with _cluster(scheduler) if scheduler else nullcontext():
         attempt = partial(_attempt, out_dir, modelling, report)
-        outcomes = parallel_map(attempt, due, -1 if scheduler else n_jobs, prefer="processes")
+        outcomes = parallel_map(attempt, due, -1 if scheduler else n_jobs, workers="processes")
         for run, (failed, notices) in zip(
             due, with_progress(outcomes, len(due), "Runs"), strict=True
         ):

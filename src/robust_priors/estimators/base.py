@@ -22,7 +22,7 @@ from robust_priors.selection.search import Search, Select, search
 from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.solvers.families import Family
 from robust_priors.solvers.path import Status, Stopping
-from robust_priors.solvers.sample import Sample
+from robust_priors.solvers.sample import Sample, filled, observed_means
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -119,9 +119,9 @@ class PriorModel(BaseEstimator):
             )  # fmt: skip
         fill_values, incomplete = None, None
         if imputing:
-            fill_values = sample.observed_means(np.arange(len(sample.X)))
+            fill_values = observed_means(sample.X, sample.weights)
             if np.isnan(sample.X).any():
-                sample, incomplete = sample.filled(fill_values), sample
+                sample, incomplete = replace(sample, X=filled(sample.X, fill_values)), sample
         result = search(
             sample, plan, thetas=thetas, splits=splits, select=select,
             n_jobs=self.n_jobs, incomplete=incomplete,
@@ -181,9 +181,7 @@ class PriorModel(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         X = self._features(X, reset=False, imputing=self.fill_values_ is not None)
-        if self.fill_values_ is not None:
-            X = np.where(np.isnan(X), self.fill_values_, X)
-        eta = np.atleast_2d(self.coef_) @ X.T
+        eta = np.atleast_2d(self.coef_) @ filled(X, self.fill_values_).T
         eta += np.reshape(self.intercept_, (-1, 1))
         if offset is not None:
             eta += inputs.checked_offset(offset, X.shape[0], len(eta))

@@ -14,7 +14,6 @@ from robust_priors.bayes import predictive
 from robust_priors.bayes.posterior import gaussian_posterior, logistic_posterior
 from robust_priors.estimators.bayesian_base import BayesianModel, checked_level
 from robust_priors.estimators.inputs import checked_numbers, encoded_classes
-from robust_priors.solvers.families import Family
 
 
 class BayesianRegressor(RegressorMixin, BayesianModel):
@@ -69,7 +68,6 @@ class BayesianRegressor(RegressorMixin, BayesianModel):
     True
     """
 
-    _family = Family.GAUSSIAN
     _infer = staticmethod(gaussian_posterior)
 
     def predict(self, X: Any) -> Floats:
@@ -116,7 +114,6 @@ class BayesianClassifier(ClassifierMixin, BayesianModel):
     True
     """
 
-    _family = Family.BINOMIAL
     _infer = staticmethod(logistic_posterior)
 
     def decision_function(self, X: Any) -> Floats:

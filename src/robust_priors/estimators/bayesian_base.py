@@ -20,8 +20,7 @@ from robust_priors.bayes.posterior import Posterior
 from robust_priors.bayes.predictive import central_interval, linear_draws
 from robust_priors.estimators import arguments, inputs
 from robust_priors.priors import Fixed, Tallying, Zero
-from robust_priors.solvers.families import Family
-from robust_priors.solvers.sample import Sample
+from robust_priors.solvers.sample import filled, observed_means
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +38,6 @@ class MixingWarning(ConvergenceWarning):
 class BayesianModel(BaseEstimator):
     """A linear model with a posterior. Subclasses supply the response."""
 
-    _family: Family
     _infer: Callable[..., Posterior]
 
     def __init__(
@@ -86,8 +84,8 @@ class BayesianModel(BaseEstimator):
         response = self._learn_response(inputs.checked_target(y, len(features)))
         if len(response) < 2:
             raise ValueError("A Bayesian model needs at least 2 rows, but X has 1 sample.")
-        self.fill_values_ = self._observed_means(features, response) if imputing else None
-        self._training = self._filled(features).copy(), response.copy()
+        self.fill_values_ = observed_means(features, np.ones(len(response))) if imputing else None
+        self._training = filled(features, self.fill_values_).copy(), response.copy()
         schedule = Schedule(
             int(self.chains), int(self.draws), _seed(self.random_state), self.n_jobs
         )
@@ -216,19 +214,11 @@ class BayesianModel(BaseEstimator):
                 )
         return Belief(shrinkage, centre, pattern, False, zeros.astype(bool))
 
-    def _observed_means(self, X: Floats, y: Floats) -> Floats:
-        n_rows = len(y)
-        offset = np.zeros((1, n_rows))
-        sample = Sample(X, y[None], np.ones(n_rows), offset, self._family, True, n_rows)
-        return sample.observed_means(np.arange(n_rows))
-
-    def _filled(self, X: Floats) -> Floats:
-        return X if self.fill_values_ is None else np.where(np.isnan(X), self.fill_values_, X)
-
     def _features(self, X: Any) -> Floats:
         check_is_fitted(self)
         imputing = self.fill_values_ is not None
-        return self._filled(inputs.checked_features(self, X, reset=False, allow_nan=imputing))
+        features = inputs.checked_features(self, X, reset=False, allow_nan=imputing)
+        return filled(features, self.fill_values_)
 
     def _observed(self, X: Any, y: Any) -> tuple[Floats, Floats]:
         check_is_fitted(self)

@@ -110,7 +110,7 @@ def compare(
         X, y, classes, task, models, _sizes(train_sizes, len(y), classes, task)
     )
     seeds = enumerate(np.random.SeedSequence(random_state).spawn(repeats))
-    runs = parallel_map(experiment.run, seeds, n_jobs, prefer="processes")
+    runs = parallel_map(experiment.run, seeds, n_jobs, workers="processes")
     return pd.DataFrame(
         [record for run in with_progress(runs, repeats, "Comparing") for record in run],
         columns=["model", "train_size", "repeat", "metric", "value"],

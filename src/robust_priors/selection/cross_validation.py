@@ -13,7 +13,7 @@ from robust_priors.selection.folds import LARGE_TABLE, Split
 from robust_priors.solvers.families import class_log_probabilities
 from robust_priors.solvers.path import Path, Status
 from robust_priors.solvers.problem import Poser
-from robust_priors.solvers.sample import Sample
+from robust_priors.solvers.sample import Sample, filled, observed_means
 
 # Predictions scored at a time: few enough to stay in cache.
 _BLOCK_ENTRIES = 65536
@@ -58,7 +58,8 @@ def score_split(
         plan = replace(plan, stopping=plan.stopping.times(slack))
     train, test = split
     if incomplete is not None:
-        poser = Poser(incomplete.filled(incomplete.observed_means(train)))
+        means = observed_means(incomplete.X[train], incomplete.weights[train])
+        poser = Poser(replace(incomplete, X=filled(incomplete.X, means)))
     fold = Fold(plan, poser, train)
     share = fold.design.total_weight / poser.sample.total_weight
     paths = fold.paths([thetas * share for thetas in grids])

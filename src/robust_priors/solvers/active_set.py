@@ -259,7 +259,6 @@ def _backtrack(
 def _evaluate(columns: Floats, responses: Responses, state: _State) -> float:
     """Make the gradient exact; return the largest change in the linear predictor."""
     add_scaled(state.drift, state.gradient, -1.0)
-    state.gradient.fill(0.0)
     move = evaluate(columns, state.x, responses, state.rows, state.gradient)
     add_scaled(state.drift, state.gradient, 1.0)
     return move

@@ -42,11 +42,12 @@ class RowWork(NamedTuple):
 def evaluate(
     columns: Floats, x: Floats, responses: Responses, work: RowWork, gradient: Floats
 ) -> float:
-    """Add the gradient of half the deviance at `x` to `gradient`, and update `work`.
+    """Fill in the `gradient` of half the deviance at `x`, and update `work`.
 
     Returns the largest change in the linear predictor, which is `offset + x @ columns` over the
     root weights.
     """
+    gradient.fill(0.0)
     move, n_rows, block_rows = 0.0, columns.shape[1], _block_rows(columns)
     for start in range(0, n_rows, block_rows):
         values = work.values[: min(block_rows, n_rows - start)]

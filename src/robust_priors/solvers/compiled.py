@@ -1,6 +1,7 @@
 """The one way in which inner loops are compiled."""
 
 import logging
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -62,7 +63,7 @@ def subroutine(function: _Function) -> _Function:
 
 
 def inlined(function: _Function) -> _Function:
-    """Compile `function` as part of its caller, which is quicker if it is called just once."""
+    """Compile `function` as part of its caller, which spares the compiler a level of calls."""
     return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
@@ -73,6 +74,15 @@ def inner(left: Floats, right: Floats) -> float:
     for k in range(len(left)):
         total += left[k] * right[k]
     return total
+
+
+@subroutine
+def weighted_norm(values: Floats, weights: Floats) -> float:
+    """Return the root of the weighted sum of squares, over the length of `weights`."""
+    total = 0.0
+    for k in range(len(weights)):
+        total += weights[k] * values[k] ** 2
+    return math.sqrt(total)
 
 
 @subroutine

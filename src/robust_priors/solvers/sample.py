@@ -1,12 +1,12 @@
 """Training data as the solvers take it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from robust_priors._caching import cached_property
-from robust_priors._typing import Floats, Indices
+from robust_priors._typing import Floats
 from robust_priors.solvers.families import Family
 
 
@@ -37,18 +37,16 @@ class Sample:
         """Whether X is sparse."""
         return not isinstance(self.X, np.ndarray)
 
-    def filled(self, values: Floats) -> "Sample":
-        """Return the sample with each NaN of X replaced by its column's entry of `values`."""
-        return replace(self, X=np.where(np.isnan(self.X), values, self.X))
 
-    def observed_means(self, index: Indices) -> Floats:
-        """Return the weighted column means over the rows `index`, skipping NaN.
+def observed_means(X: Floats, weights: Floats) -> Floats:
+    """Return the weighted column means, skipping NaN. A column without a value gets 0."""
+    observed = ~np.isnan(X)
+    # Measured from one of its own values, a constant column has an exact mean.
+    anchor = np.nan_to_num(np.fmax.reduce(X, axis=0))
+    totals = weights @ np.where(observed, X - anchor, 0.0)
+    return anchor + totals / np.maximum(weights @ observed, np.finfo(float).tiny)
 
-        A column with no value there gets 0.
-        """
-        X, weights = self.X[index], self.weights[index]
-        observed = ~np.isnan(X)
-        # Measured from one of its own values, a constant column has an exact mean.
-        anchor = np.nan_to_num(np.fmax.reduce(X, axis=0))
-        totals = weights @ np.where(observed, X - anchor, 0.0)
-        return anchor + totals / np.maximum(weights @ observed, np.finfo(float).tiny)
+
+def filled(X: Floats, values: Floats | None) -> Floats:
+    """Return X with each NaN replaced by its column's entry of `values`, if there are any."""
+    return X if values is None else np.where(np.isnan(X), values, X)

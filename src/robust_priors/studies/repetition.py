@@ -36,7 +36,7 @@ class Repetition:
             for start in range(0, self.repeats, _BATCH)
         ]
         run = partial(_run_batch, self.random_state)
-        results = parallel_map(run, batches, self.n_jobs, prefer="processes")
+        results = parallel_map(run, batches, self.n_jobs, workers="processes")
         sums = np.array(list(with_progress(results, len(batches), description)))
         totals = sums.reshape(len(trials), -1, *sums.shape[1:]).sum(axis=1)
         with np.errstate(invalid="ignore"):

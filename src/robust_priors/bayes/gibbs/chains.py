@@ -66,14 +66,14 @@ class _Sampler:
         state = State(scales, np.zeros(len(columns)), spread, pattern, weights, residual)
         return _Chain(rng, state, Workspace.blank(self.gram_size, len(response), len(columns)))
 
-    def advance(self, n_draws: int, chain: _Chain) -> tuple[_Chain, Trace]:
-        """Run one chain on. It is returned, since joblib may have sent a copy elsewhere."""
+    def advance(self, n_draws: int, chain: _Chain) -> Trace:
+        """Run one chain on, in place."""
         belief = self.belief
         prior = Prior(int(belief.shrinkage), len(belief.pattern), belief.has_k)
         unsigned = None if self.plain else belief.unsigned
         trace = Trace.blank(n_draws * self.thinning, len(self.data.columns))
         self.sweep(chain.rng, self.data, prior, unsigned, chain.state, chain.work, trace)
-        return chain, trace
+        return trace
 
     def compile(self, chain: _Chain) -> None:
         """Compile the sweep, or load it. Collecting numba's garbage meanwhile would slow that."""
@@ -167,9 +167,8 @@ def _run(sampler: _Sampler, chains: list[_Chain], schedule: Schedule) -> dict[st
     length = int(_CHUNK_COST / (sampler.cost * sampler.thinning * schedule.chains))
     warm_up = _WARM_UP_TALL if sampler.sweep is logistic.sweep_tall else _WARM_UP
     for chunk in _chunks(warm_up, schedule.draws, max(length, 1)):
-        results = parallel_map(partial(sampler.advance, len(chunk)), chains, schedule.n_jobs)
-        for index, (chain, trace) in enumerate(list(results)):
-            chains[index] = chain
+        traces = parallel_map(partial(sampler.advance, len(chunk)), chains, schedule.n_jobs)
+        for index, trace in enumerate(traces):
             if chunk.start >= 0:
                 scales[index, chunk.start : chunk.stop] = trace.scales[:: sampler.thinning]
                 coef[index, chunk.start : chunk.stop] = trace.coef[:: sampler.thinning]
