@@ -23,7 +23,7 @@ from files.oversized import CASES, MEMORY_CAP, fit_under_cap
 N_COLUMNS = 20
 FROM_PYTHON = """
 import sys, pandas, robust_priors
-X = pandas.read_csv(sys.argv[1])
+X = pandas.read_csv(sys.argv[1], sep=sys.argv[3], decimal=sys.argv[4])
 y = X.pop("y")
 getattr(robust_priors, sys.argv[2])(missing="impute").fit(X, y)
 """
@@ -50,15 +50,18 @@ def large_tables(n_rows):
     yield "regression", "PriorRegressor", X.assign(y=y)
     yield "yes/no target", "PriorClassifier", X.assign(y=np.where(y > 0, "yes", "no"))
     yield "1% empty cells", "PriorRegressor", X.mask(rng.random(X.shape) < 0.01).assign(y=y)
+    yield "decimal commas", "PriorRegressor", X.assign(y=y)
 
 
 def time_fits(path, n_rows, repeats):
     print_header(f"{n_rows:,} x {N_COLUMNS}", "command (s)", "read_csv and fit (s)", "ratio")
     for name, estimator, table in large_tables(n_rows):
-        table.round(6).to_csv(path, index=False)
+        separator, decimal = ";," if name == "decimal commas" else ",."
+        table.round(6).to_csv(path, index=False, sep=separator, decimal=decimal)
         command = partial(python, "-m", "robust_priors", "fit", path, "--target", "y")
         ours = wall_seconds(command, repeats)
-        plain = wall_seconds(partial(python, "-c", FROM_PYTHON, path, estimator), repeats)
+        script = partial(python, "-c", FROM_PYTHON, path, estimator, separator, decimal)
+        plain = wall_seconds(script, repeats)
         print_row(name, f"{ours:.2f}", f"{plain:.2f}", f"{ours / plain:.2f}")
 
 

@@ -163,3 +163,25 @@ def test_a_missing_extra_names_the_install_command(fit, monkeypatch):
     content = workbook()
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     assert 'pip install ".[xlsx]"' in fit(content, status=2)
+
+
+def test_letter_codes_are_no_answers(fit):
+    effects = {"F": 0, "N": 3, "P": 1, "T": -2, "Y": 5}
+    content = "code,y\n" + "".join(f"{code},{y}\n" for code, y in effects.items()) * 3 + "F,0\n"
+    coef = fit(content, "--prior", "zero", "--theta", "0", target="y")["coef"]
+    assert coef == pytest.approx({f"code={code}": effects[code] for code in "NPTY"})
+
+
+@pytest.mark.parametrize(("yes", "no"), [("TRUE", "FALSE"), ("t", "f"), ("Y", "N"), ("1", "0")])
+def test_answers_match_in_any_spelling(fit, run, tmp_path, yes, no):
+    model, new = tmp_path / "model.json", tmp_path / "new.csv"
+    flags = ["--prior", "zero", "--theta", "0", "--direction", "ill=+", "--out", model]
+    fit("ill,y\nT,3\nF,1\ntrue,5\nF,1\nT,4\n", *flags, target="y")
+    new.write_text(f"ill\n{yes}\n{no}\n")
+    predictions = pd.read_csv(io.StringIO(run("predict", model, new).out))["prediction"]
+    assert predictions.tolist() == pytest.approx([4, 1])
+
+
+def test_merged_spellings_are_named(run, tmp_path):
+    (tmp_path / "t.csv").write_text("gene,x,y\n" + "AA,1,1\nAA,2,3\nAa,3,2\nB,4,5\n" * 3)
+    assert "In 'gene', read 'Aa' as 'AA'." in run("fit", tmp_path / "t.csv", "--target", "y").err

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,10 @@ def read_events(events: Any, trials: Any) -> Events:
     """Read a path or DataFrame. `trials` chooses rows, as `trial_betas` describes."""
     if isinstance(events, str | os.PathLike):
         # Other spellings of an empty cell, such as "null", are common names of conditions.
-        table = read_table(Path(events), ["onset", "duration"], missing=["n/a", "nan"])
+        table = read_table(
+            Path(events), ["onset", "duration"], missing=["n/a", "nan"], verbatim=True
+        )
+        table = replace(table, cells=table.cells.apply(_typed))
     else:
         cells = pd.DataFrame(events).rename(columns=str).reset_index(drop=True)
         if repeated := cells.columns[cells.columns.duplicated()].tolist():
@@ -69,6 +72,15 @@ def check_overrun(events: Events, clock: ScanClock, t_r_source: str) -> None:
             f"A trial lasts {events.durations[overlong].max():g} s, but {clock.n_scans} scans at a "
             f"TR of {clock.t_r:g} s last {length:g} s. Check that durations are in seconds."
         )
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    """Turn text into numbers, unless that would spoil codes such as 007, or 1.1 beside 1.10."""
+    if column.dtype.kind in "iuf" or column.str.match(r"0\d").any():
+        return column
+    numbers = pd.to_numeric(column.to_numpy(object, na_value=np.nan), errors="coerce")
+    typed = pd.Series(numbers, column.index)
+    return typed if typed.nunique() == column.nunique() else column
 
 
 def _seconds(table: Table, name: str) -> Floats:

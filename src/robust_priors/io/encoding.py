@@ -12,7 +12,8 @@ import pandas as pd
 from robust_priors._messages import listing, suggestion
 from robust_priors._typing import Floats
 from robust_priors.tables import limits
-from robust_priors.tables.cells import Cells, Kind, label_key, report_lone_labels
+from robust_priors.tables.cells import Cells, Kind
+from robust_priors.tables.labels import answer_key, key_among, label_key, report_lone_labels
 from robust_priors.tables.names import name_key
 
 # Below this many rows, a real category may well differ in every row.
@@ -48,10 +49,9 @@ class Column:
         if self.kind != "text":
             return (cells.numbers(name) if self.kind == "number" else cells.days(name))[:, None]
         labels = cells.labels(name)
-        positions = {label_key(level): i for i, level in enumerate(self.levels)}
-        if positions.keys() <= {"yes", "no"}:
-            positions |= {"1" if key == "yes" else "0": i for key, i in positions.items()}
-        codes = {label: positions.get(label_key(label)) for label in labels.dropna().unique()}
+        key = key_among(self.levels)
+        positions = {key(level): i for i, level in enumerate(self.levels)}
+        codes = {label: positions.get(key(label)) for label in labels.dropna().unique()}
         if unknown := [label for label, code in codes.items() if code is None]:
             _notices.warning(
                 "Column %r holds levels that the model has not seen, taken as empty cells: %s.",
@@ -100,6 +100,8 @@ def learn_columns(
         as_text = name in categorical or name_key(name) in with_levels
         kind = "text" if as_text else cells.kind(name)
         values = cells.labels(name) if kind == "text" else cells.table.cells[name]
+        if kind == "text":
+            cells.report_respellings(name, values)
         if not (as_text or name_key(name) in keys) and (flaw := _flaw(name, kind, values)):
             _notices.warning("Left out column %r, which %s.", name, flaw)
         else:
@@ -176,4 +178,4 @@ def _levels(name: str, labels: "pd.Series[str]", named: set[str]) -> list[str]:
 def level_keys(name: str, level: str) -> list[str]:
     """Return the keys that name a level: `column=level`, and for a yes the column alone."""
     own = feature_key(f"{name}={level}")
-    return [own, name_key(name)] if label_key(level) == "yes" else [own]
+    return [own, name_key(name)] if answer_key(level) == "yes" else [own]

@@ -11,7 +11,7 @@ from robust_priors.io.encoding import Column, by_feature, feature_key, level_key
 from robust_priors.io.prior_files import PriorFile
 from robust_priors.io.target import Target
 from robust_priors.priors import Fixed
-from robust_priors.tables.cells import label_key
+from robust_priors.tables.labels import answer_key, key_among, label_key
 from robust_priors.tables.names import name_key
 
 _notices = logging.getLogger(__name__)
@@ -61,19 +61,21 @@ def as_fixed(file: PriorFile, columns: Sequence[Column], target: Target) -> Fixe
 
 
 def _named_levels(column: Column, names: Iterable[str]) -> Iterable[str]:
-    yes_or_no = set(map(label_key, column.levels)) <= {"yes", "no"}
+    answers = {answer_key(level): level for level in column.levels}
+    yes_or_no = answers.keys() <= {"yes", "no"}
     for name in names:
         owner, equals, level = name.partition("=")
         if name_key(owner) == name_key(column.name) and (equals or yes_or_no):
-            yield level.strip() if equals else "yes"
+            yield level.strip() if equals else answers.get("yes", "yes")
 
 
 def _sign(file: PriorFile, target: Target) -> int:
     """Return -1 if a saved classifier's two classes come in the other order, else 1."""
     if file.classes is None:
         return 1
-    earlier = [label_key(label) for label in file.classes]
-    present = [] if target.classes is None else [label_key(label) for label in target.classes]
+    key = key_among(file.classes)
+    earlier = [key(label) for label in file.classes]
+    present = [] if target.classes is None else [key(label) for label in target.classes]
     sign = -1 if len(present) == 2 and earlier == present[::-1] else 1
     if earlier[::sign] != present:
         raise ValueError(

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from robust_priors._messages import listing, suggestion
 from robust_priors._typing import Indices
-from robust_priors.tables.cells import Cells, label_key, report_lone_labels
+from robust_priors.tables.cells import Cells
+from robust_priors.tables.labels import key_among, label_key, report_lone_labels
 
 MAX_CLASSES = 100
 
@@ -54,7 +55,9 @@ def _classes(cells: Cells, name: str, *, numeric: bool) -> tuple[NDArray[Any], I
     if numeric:
         classes, codes = np.unique(cells.numbers(name), return_inverse=True)
         return classes.astype(int) if (classes % 1 == 0).all() else classes, codes
-    codes, labels = cells.labels(name).factorize()
+    column = cells.labels(name)
+    cells.report_respellings(name, column)
+    codes, labels = column.factorize()
     # Sorting by key puts "yes" after "no", and sets letter case aside.
     order = np.argsort([label_key(label) for label in labels])
     return labels.to_numpy(dtype=object).astype(str)[order], np.argsort(order)[codes]
@@ -64,12 +67,13 @@ def _with_positive(target: Target, classes: NDArray[Any], positive: str | None) 
     """Set the class `positive` against all others."""
     if positive is None:
         return target
-    keys = [label_key(label) for label in classes]
-    if label_key(positive) not in keys:
+    key = key_among(classes)
+    keys = [key(label) for label in classes]
+    if key(positive) not in keys:
         raise ValueError(
             f"{target.name!r} has no class {positive!r}. {suggestion(positive, classes)}"
         )
-    chosen = keys.index(label_key(positive))
+    chosen = keys.index(key(positive))
     if len(classes) == 2:
         classes = classes[[1 - chosen, chosen]]
     else:

@@ -16,8 +16,9 @@ from robust_priors.evaluation.lineup import (
     rivals,
 )
 from robust_priors.report import page, wording
+from robust_priors.report.axes import MOST_BARS, short_label
 from robust_priors.report.held_out_plots import plot_agreement, plot_calibration
-from robust_priors.report.model_plots import MOST_BARS, plot_weights, short_label
+from robust_priors.report.model_plots import plot_weights
 from robust_priors.report.provenance import Provenance
 
 _OURS = "fitted"

@@ -1,6 +1,5 @@
 """Plots of a fitted model and of learning curves. Each takes and returns matplotlib axes."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,18 @@ from robust_priors._typing import Floats
 from robust_priors.estimators.inputs import feature_names
 from robust_priors.evaluation.lineup import BASELINE, DEFAULT
 from robust_priors.evaluation.summary import METRIC_NAMES, main_metric, summarize
+from robust_priors.report.axes import (
+    MOST_BARS,
+    coefficient_unit,
+    given_or_new,
+    largest,
+    legend_above,
+    legend_beside,
+    literal,
+    short_label,
+)
 
-# More names than this cannot be read on one axis or in one legend.
-MOST_BARS = 30
+# More names than this cannot be read in one legend.
 _MOST_LINES = 10
 _CURVE_STYLES: dict[object, dict[str, Any]] = {
     DEFAULT: {"color": "black", "lw": 2.2, "zorder": 3},
@@ -49,7 +57,7 @@ def plot_loss(model: Any, ax: Axes | None = None) -> Axes:
     heaviest = results.loc[results["weight"].idxmax()]
     ax.plot(heaviest["x"], heaviest["mean_loss"], "ko")
     ax.set_ylabel("mean held-out deviance")
-    _legend_beside(ax, list(ax.lines), [*sorted(set(results["prior"])), "heaviest candidate"])
+    legend_beside(ax, list(ax.lines), [*sorted(set(results["prior"])), "heaviest candidate"])
     return ax
 
 
@@ -93,8 +101,8 @@ def plot_path(
     ax.plot(x, np.delete(path, named, axis=1), color="0.8", lw=0.6)
     lines = ax.plot(x, path[:, named], marker="o", markevery=[-1], ms=4)
     ax.axhline(0, color="0.5", lw=0.6, zorder=0)
-    ax.set(ylabel=label, title=f"Toward the prior: {_literal(prior)}")
-    _legend_beside(ax, lines, [names[j] for j in named])
+    ax.set(ylabel=label, title=f"Toward the prior: {literal(prior)}")
+    legend_beside(ax, lines, [names[j] for j in named])
     return ax
 
 
@@ -118,7 +126,7 @@ def plot_weights(
     ax.plot(fitted[shown], heights, "o", label="fitted")
     ax.set_yticks(heights, [short_label(names[j]) for j in shown])
     ax.set(xlabel=label, ylim=(len(shown) - 0.5, -0.5))
-    ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
+    legend_above(ax)
     return ax
 
 
@@ -147,47 +155,8 @@ def plot_learning_curves(
     ceiling = 1.25 * scores.groupby("train_size")["mean"].median().max()
     if metric != "accuracy" and scores["mean"].max() > ceiling:
         ax.set_ylim(0.97 * scores["mean"].min(), ceiling)
-    _legend_beside(ax, lines, curves)
+    legend_beside(ax, lines, curves)
     return ax
-
-
-def given_or_new(ax: Axes | None) -> Axes:
-    """Return the given axes, or new ones, without the top and right lines of their frame."""
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(figsize=(7.5, 4.5), layout="constrained")[1]
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
-
-
-def coefficient_unit(X: Any) -> tuple[Any, str]:
-    """Return what to multiply coefficients by, and the label of their axis."""
-    if X is None:
-        return 1.0, "coefficient"
-    return pd.DataFrame(X).std(ddof=0).fillna(0).to_numpy(), "coefficient per standard deviation"
-
-
-def _literal(text: object) -> str:
-    """Keep matplotlib from reading a name as mathematics."""
-    return str(text).replace("$", r"\$")
-
-
-def short_label(name: object) -> str:
-    """Cut the middle out of a name so long that it would squeeze the plot."""
-    text = "".join(c if c.isprintable() else " " for c in str(name))
-    return _literal(text if len(text) <= 28 else f"{text[:14]}\N{HORIZONTAL ELLIPSIS}{text[-13:]}")
-
-
-def _legend_beside(ax: Axes, lines: list[Any], names: Iterable[object]) -> None:
-    ax.legend(
-        lines, [*map(short_label, names)], frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
-    )
-
-
-def largest(sizes: Floats, count: int) -> Any:
-    """Return the positions of the `count` largest sizes, in their own order."""
-    return np.sort(np.argsort(-sizes, kind="stable")[:count])
 
 
 def _response(model: Any, class_label: Any) -> int:

@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from robust_priors._typing import Floats
 from robust_priors.estimators.bayesian_base import BayesianModel
 from robust_priors.estimators.inputs import checked_numbers, checked_target
-from robust_priors.report.model_plots import (
+from robust_priors.report.axes import (
     MOST_BARS,
     coefficient_unit,
     given_or_new,
     largest,
+    legend_above,
     short_label,
 )
 
@@ -46,7 +47,7 @@ def plot_posterior(
     ax.hlines(heights, table["lower"], table["upper"], color="C0", label=_interval_label(level))
     ax.set_yticks(heights, map(short_label, table.index))
     ax.set(xlabel=label, ylim=(len(table) - 0.5, -0.5))
-    _legend_above(ax)
+    legend_above(ax)
     return ax
 
 
@@ -69,7 +70,7 @@ def plot_predictive(
     ax.plot(ranks, predicted[order], color="C1", label="predicted")
     ax.plot(ranks, observed[order], "k.", ms=4, label="observed")
     ax.set(xlabel="row, in the order of the predictions", ylabel=label)
-    _legend_above(ax)
+    legend_above(ax)
     return ax
 
 
@@ -92,7 +93,3 @@ def _check_bayesian(model: Any) -> None:
 
 def _interval_label(level: float) -> str:
     return f"{100 * level:g}% interval"
-
-
-def _legend_above(ax: Axes) -> None:
-    ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)

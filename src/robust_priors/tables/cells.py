@@ -1,8 +1,6 @@
 """Interpreting a table's cells as numbers, dates or labels."""
 
 import logging
-import unicodedata
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -12,15 +10,12 @@ import pandas as pd
 
 from robust_priors._messages import listing
 from robust_priors._typing import Flags, Floats
+from robust_priors.tables.labels import key_among
 from robust_priors.tables.layout import holds_numbers
 from robust_priors.tables.reader import Table
 
 Kind: TypeAlias = Literal["number", "date", "text"]
 
-_TRUTH = {
-    **dict.fromkeys(["yes", "y", "true", "t"], "yes"),
-    **dict.fromkeys(["no", "n", "false", "f"], "no"),
-}
 _ORNAMENTS = "[$€£¥%'\N{RIGHT SINGLE QUOTATION MARK}]"
 _SPACE_BETWEEN_THOUSANDS = r"(?<=\d)\s(?=\d{3}(?!\d))"
 _NUMBER = r"[+-]?(?:(?:[1-9]\d{{0,2}}(?:{0}\d{{3}})+|\d+)(?:{1}\d*)?|{1}\d+)(?:[eE][+-]?\d+)?"
@@ -33,22 +28,6 @@ _DATE = (
     rf"|\d{{1,2}}(?:st|nd|rd|th)?[ .-]*{_MONTH}[ ,-]*\d{{2,4}}"
     rf"|{_MONTH} \d{{1,2}}(?:st|nd|rd|th)?,? \d{{4}}){_TIME}"
 )
-
-
-def label_key(label: object) -> str:
-    """Return what the spellings of one label share: yes, Y and TRUE are one, as are 1 and 1.0."""
-    key = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
-    key = key.removesuffix(".0").removesuffix(".")
-    # A reader drops the leading zeros of a code if its column holds nothing but digits.
-    return (key.lstrip("0") or "0") if key.isdecimal() else _TRUTH.get(key, key)
-
-
-def report_lone_labels(name: str, labels: Collection[object]) -> None:
-    """Point out the labels that a single row holds: slips of the keyboard look like that."""
-    if len(labels):
-        logging.getLogger(__name__).warning(
-            "In %r, only one row holds %s. Check the spelling.", name, listing(labels)
-        )
 
 
 @dataclass(frozen=True)
@@ -112,9 +91,21 @@ class Cells:
         text = pd.Series(distinct).astype("string")
         spellings = (text.str.removesuffix(".0") if holds_numbers(column) else text).tolist()
         commonest: dict[str, str] = {}
+        key = key_among(spellings)
         for code in np.argsort(np.bincount(codes[codes >= 0]), kind="stable")[::-1]:
-            spellings[code] = commonest.setdefault(label_key(spellings[code]), spellings[code])
+            spellings[code] = commonest.setdefault(key(spellings[code]), spellings[code])
         return pd.Series(pd.array(spellings, "string").take(codes, allow_fill=True), column.index)
+
+    def report_respellings(self, name: str, labels: "pd.Series[str]") -> None:
+        """Say which spellings `labels` has merged: genotypes such as Aa and aa differ in case."""
+        column = self.table.cells[name]
+        if holds_numbers(column) or not (merged := (column != labels).fillna(False)).any():
+            return
+        pairs = dict(zip(column[merged], labels[merged], strict=True))
+        logging.getLogger(__name__).warning(
+            "In %r, read %s. If they differ, rename them.",
+            name, listing((f"{one!r} as {other!r}" for one, other in pairs.items()), quoted=False),
+        )  # fmt: skip
 
     def require(self, name: str, holds: Flags, problem: str) -> None:
         """Raise for the first cell of a column where `holds` is false."""

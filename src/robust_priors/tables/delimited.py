@@ -41,13 +41,19 @@ class _Text:
 
 
 def read_delimited(
-    data: bytes, expected: Sequence[str], source: str, encoding: str | None, decimal: str | None
+    data: bytes,
+    expected: Sequence[str],
+    source: str,
+    encoding: str | None,
+    decimal: str | None,
+    verbatim: bool,
 ) -> tuple[pd.DataFrame, str]:
     """Return the cells under the header, indexed by row number, and their separator."""
     try:
         text = _locate(_Text(data, encoding or _detect_encoding(data, source), source), expected)
         # A comma that separates nothing may be a decimal mark, and then "1.234" is no fraction.
         typed = decimal == "." or (not decimal and (text.separator == "," or b"," not in data))
+        typed &= not verbatim
         cells = _parse(text, typed, ["", "NA"])
         if cells.isna().to_numpy().all(axis=1).any() and b"NA" in data:
             # A row of nothing but NA is data, unlike a blank one, so it must stay text.

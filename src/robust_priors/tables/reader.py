@@ -48,8 +48,12 @@ def read_table(
     encoding: str | None = None,
     decimal: str | None = None,
     missing: Collection[str] = layout.MISSING,
+    verbatim: bool = False,
 ) -> Table:
-    """Read the table whose header holds the `expected` names; the path "-" is standard input."""
+    """Read the table whose header holds the `expected` names; the path "-" is standard input.
+
+    With `verbatim`, the numbers of a text file stay text.
+    """
     source = "standard input" if str(path) == "-" else str(path)
     data = _read_bytes(path, source)
     if not data:
@@ -62,7 +66,7 @@ def read_table(
     if data.startswith(b"PK\x03\x04"):
         cells, separator = _workbook_cells(data, expected, source), None
     else:
-        cells, separator = read_delimited(data, expected, source, encoding, decimal)
+        cells, separator = read_delimited(data, expected, source, encoding, decimal, verbatim)
     return Table(source, layout.tidy(cells, source, laid_out=True, missing=missing), separator)
 
 
