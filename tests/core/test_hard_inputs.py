@@ -6,6 +6,7 @@ import subprocess
 import sys
 from fractions import Fraction
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -248,6 +249,11 @@ def test_ctrl_c_in_a_kernel_arrives_as_itself(l1_ratio, seconds):
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, handler)
+
+
+def test_other_peoples_generated_functions_still_compile():
+    PriorClassifier(theta=1).fit(*make("binomial"))
+    assert numba.njit(eval("lambda x: x + 1", {}))(1) == 2
 
 
 FIT = """

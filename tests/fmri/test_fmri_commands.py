@@ -265,3 +265,13 @@ def test_bids_on_a_dask_cluster(run, study, tmp_path):
     betas = written_betas(tmp_path / "out")
     assert len(betas) == 4
     assert_same_betas(list(betas.values())[-1], study[1])
+
+
+def test_codes_in_the_events_are_written_as_they_came(run, tmp_path):
+    events = EVENTS.assign(trial_type=["01", "02"] * 10, item=["1.1", "1.10"] * 10)
+    events.to_csv(tmp_path / "events.tsv", sep="\t", index=False)
+    as_image(DATA).to_filename(tmp_path / "bold.nii")
+    files = [tmp_path / "bold.nii", tmp_path / "events.tsv"]
+    run("betas", *files, "--trials", "02", "--out", tmp_path, "--no-report")
+    trials = pd.read_csv(tmp_path / "trials.tsv", sep="\t", dtype=str)
+    assert trials[["trial_type", "item"]].values.tolist() == [["02", "1.10"]] * 10

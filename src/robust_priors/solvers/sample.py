@@ -40,11 +40,15 @@ class Sample:
 
 def observed_means(X: Floats, weights: Floats) -> Floats:
     """Return the weighted column means, skipping NaN. A column without a value gets 0."""
-    observed = ~np.isnan(X)
-    # Measured from one of its own values, a constant column has an exact mean.
-    anchor = np.nan_to_num(np.fmax.reduce(X, axis=0))
-    totals = weights @ np.where(observed, X - anchor, 0.0)
-    return anchor + totals / np.maximum(weights @ observed, np.finfo(float).tiny)
+    means = weights @ X / weights.sum()
+    incomplete = np.isnan(means)
+    values = X if incomplete.all() else X[:, incomplete]
+    observed = ~np.isnan(values)
+    # Measured from one of its own values, a constant column has an exact mean, and stays constant.
+    anchor = np.nan_to_num(np.fmax.reduce(values, axis=0))
+    totals = weights @ np.where(observed, values - anchor, 0.0)
+    means[incomplete] = anchor + totals / np.maximum(weights @ observed, np.finfo(float).tiny)
+    return means
 
 
 def filled(X: Floats, values: Floats | None) -> Floats:

@@ -12,14 +12,11 @@ from robust_priors._messages import listing
 from robust_priors._typing import Flags, Floats
 from robust_priors.tables.labels import key_among
 from robust_priors.tables.layout import holds_numbers
+from robust_priors.tables.numerals import WITH_COMMA, WITH_POINT, bare, comma_lean, looks_numeric
 from robust_priors.tables.reader import Table
 
 Kind: TypeAlias = Literal["number", "date", "text"]
 
-_ORNAMENTS = "[$€£¥%'\N{RIGHT SINGLE QUOTATION MARK}]"
-_SPACE_BETWEEN_THOUSANDS = r"(?<=\d)\s(?=\d{3}(?!\d))"
-_NUMBER = r"[+-]?(?:(?:[1-9]\d{{0,2}}(?:{0}\d{{3}})+|\d+)(?:{1}\d*)?|{1}\d+)(?:[eE][+-]?\d+)?"
-_WITH_POINT, _WITH_COMMA = _NUMBER.format(",", r"\."), _NUMBER.format(r"\.", ",")
 _TIME = r"(?:[ T,]+\d{1,2}:\d\d.*)?"
 _DAY_AND_MONTH = r"(\d{1,2})([/.-])(\d{1,2})[/.-](?:\d{4}|\d\d)" + _TIME
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -45,7 +42,7 @@ class Cells:
             return "number"
         counts = column.value_counts()
         distinct, half = pd.Series(counts.index, dtype="string"), counts.sum() / 2
-        if counts.empty or counts[_looks_numeric(_bare(distinct)).to_numpy(bool)].sum() > half:
+        if counts.empty or counts[looks_numeric(bare(distinct)).to_numpy(bool)].sum() > half:
             return "number"
         dated = distinct.str.fullmatch(_DATE, case=False).to_numpy(bool)
         return "date" if counts[dated].sum() > half else "text"
@@ -54,10 +51,10 @@ class Cells:
         """Return a column of numbers, NaN where a cell is missing."""
         column = self.table.cells[name]
         if not holds_numbers(column):
-            text = _bare(column.dropna())
-            self._refuse(name, ~_looks_numeric(text), "is not a number")
+            text = bare(column.dropna())
+            self._refuse(name, ~looks_numeric(text), "is not a number")
             comma = self._has_decimal_comma(name, text)
-            fits = text.str.fullmatch(_WITH_COMMA if comma else _WITH_POINT)
+            fits = text.str.fullmatch(WITH_COMMA if comma else WITH_POINT)
             self._refuse(name, ~fits, "has another decimal mark than the rest of its column")
             text = text.str.replace("." if comma else ",", "").str.replace(",", ".")
             column = text.astype(float).reindex(column.index)
@@ -119,15 +116,17 @@ class Cells:
         marked = text.str.contains("[.,]")
         if not marked.any():
             return False
-        lean = _comma_lean(text) or self._table_lean
+        lean = comma_lean(text) or self._table_lean
         if not lean and self.table.separator != "," and text.str.contains(",").any():
             self._refuse(name, marked, "may be a fraction or thousands", "Say --decimal . or ,")
         return lean > 0
 
     @cached_property
     def _table_lean(self) -> int:
+        if self.table.decimal:
+            return 1 if self.table.decimal == "," else -1
         columns = (column for _, column in self.table.cells.items() if not holds_numbers(column))
-        return sum(_comma_lean(_bare(column.dropna())) for column in columns)
+        return sum(comma_lean(bare(column.dropna())) for column in columns)
 
     def _has_day_first(self, name: str, parts: pd.DataFrame) -> bool:
         first, second = parts[0].astype(int), parts[2].astype(int)
@@ -154,22 +153,3 @@ class Cells:
             raise ValueError(
                 f"{self.table.source}, row {row}, column {name!r}: {shown} {problem}. {remedy}."
             )
-
-
-def _bare(text: "pd.Series[str]") -> "pd.Series[str]":
-    """Strip what surrounds the digits of a number: currency, percent signs and spacing."""
-    if text.str.fullmatch("[0-9.,eE+-]+").all():
-        return text
-    text = text.str.normalize("NFKC").str.replace(_ORNAMENTS, "", regex=True)
-    text = text.astype(object).str.replace(_SPACE_BETWEEN_THOUSANDS, "", regex=True).str.strip()
-    text = text.astype("string").str.replace("\N{MINUS SIGN}", "-")
-    return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-
-
-def _looks_numeric(text: "pd.Series[str]") -> "pd.Series[bool]":
-    return text.str.fullmatch(f"(?:{_WITH_POINT}|{_WITH_COMMA})")
-
-
-def _comma_lean(text: "pd.Series[str]") -> int:
-    """Count the cells that are numbers only with a decimal comma, less those only with a point."""
-    return int(text.str.fullmatch(_WITH_COMMA).sum() - text.str.fullmatch(_WITH_POINT).sum())

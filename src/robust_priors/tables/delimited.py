@@ -14,11 +14,21 @@ import pandas as pd
 
 from robust_priors.tables import limits
 from robust_priors.tables.layout import HEADER_SEARCH_ROWS, header_row
+from robust_priors.tables.numerals import bare, comma_lean
 
 _SEPARATORS = ",;\t|"
 # Short of a whole page of text, legacy code pages cannot be told apart.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _DIALECT_SAMPLE_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """What the caller knows of how a text file is written."""
+
+    encoding: str | None
+    decimal: str | None
+    verbatim: bool  # whether numbers are to stay text
 
 
 @dataclass(frozen=True)
@@ -41,28 +51,27 @@ class _Text:
 
 
 def read_delimited(
-    data: bytes,
-    expected: Sequence[str],
-    source: str,
-    encoding: str | None,
-    decimal: str | None,
-    verbatim: bool,
-) -> tuple[pd.DataFrame, str]:
-    """Return the cells under the header, indexed by row number, and their separator."""
+    data: bytes, expected: Sequence[str], source: str, spelling: Spelling
+) -> tuple[pd.DataFrame, str, str | None]:
+    """Return the cells under the header by row number, the separator, and any decimal mark seen."""
     try:
-        text = _locate(_Text(data, encoding or _detect_encoding(data, source), source), expected)
+        encoding = spelling.encoding or _detect_encoding(data, source)
+        text = _locate(_Text(data, encoding, source), expected)
         # A comma that separates nothing may be a decimal mark, and then "1.234" is no fraction.
-        typed = decimal == "." or (not decimal and (text.separator == "," or b"," not in data))
-        typed &= not verbatim
-        cells = _parse(text, typed, ["", "NA"])
+        doubtful = text.separator != "," and b"," in data
+        seen = _decimal_mark(text) if doubtful else None
+        decimal = spelling.decimal or (seen if doubtful else ".")
+        if spelling.verbatim or decimal == text.separator:
+            decimal = None
+        cells = _parse(text, decimal, ["", "NA"])
         if cells.isna().to_numpy().all(axis=1).any() and b"NA" in data:
             # A row of nothing but NA is data, unlike a blank one, so it must stay text.
-            cells = _parse(text, typed, [""])
+            cells = _parse(text, decimal, [""])
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"Cannot read {source}: {error}. Name its --encoding.") from error
     except csv.Error as error:
         raise ValueError(f"Cannot read {source} as a table: {error}.") from error
-    return cells, text.separator
+    return cells, text.separator, seen
 
 
 def _detect_encoding(data: bytes, source: str) -> str:
@@ -101,7 +110,15 @@ def _separator(lines: Sequence[str], source: str) -> str:
         ) from error
 
 
-def _parse(text: _Text, typed: bool, empty: list[str]) -> pd.DataFrame:
+def _decimal_mark(text: _Text) -> str | None:
+    """Return the mark that the first rows show, if they show one."""
+    rows = itertools.islice(text.records(text.lines()), 1, _DIALECT_SAMPLE_ROWS)
+    lean = comma_lean(bare(pd.Series([cell for row in rows for cell in row], dtype="string")))
+    return None if not lean else "," if lean > 0 else "."
+
+
+def _parse(text: _Text, decimal: str | None, empty: list[str]) -> pd.DataFrame:
+    """Return the cells. Without a `decimal` mark, all of them are text."""
     stream = text.lines()
     names: list[str] = next(text.records(stream), [])
     n_lines = text.data.count(b"\n") or text.data.count(b"\r")
@@ -111,9 +128,9 @@ def _parse(text: _Text, typed: bool, empty: list[str]) -> pd.DataFrame:
             warnings.simplefilter("error", pd.errors.ParserWarning)
             cells = pd.read_csv(
                 stream, sep=text.separator, header=None, names=range(len(names) + 1),
-                index_col=False, dtype=None if typed else str, na_values=empty,
-                keep_default_na=False, skip_blank_lines=False, skipinitialspace=True,
-                low_memory=False,
+                index_col=False, dtype=None if decimal else str, decimal=decimal or ".",
+                na_values=empty, keep_default_na=False, skip_blank_lines=False,
+                skipinitialspace=True, low_memory=False,
             )  # fmt: skip
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         _check_row_lengths(text, names)

@@ -20,7 +20,7 @@ import pandas as pd
 
 from robust_priors._messages import require
 from robust_priors.tables import layout, limits
-from robust_priors.tables.delimited import read_delimited
+from robust_priors.tables.delimited import Spelling, read_delimited
 from robust_priors.tables.names import match_name
 
 _CHUNK_BYTES = 2**22
@@ -35,6 +35,7 @@ class Table:
     source: str
     cells: pd.DataFrame
     separator: str | None = None
+    decimal: str | None = None  # the mark that its first rows show, if that was in doubt
 
     def find(self, name: str) -> str:
         """Return this table's spelling of a column name, or raise with the nearest one."""
@@ -58,16 +59,16 @@ def read_table(
     data = _read_bytes(path, source)
     if not data:
         raise ValueError(f"{source} is empty.")
-    if data.startswith(b"PAR1"):
-        return Table(
-            source,
-            layout.tidy(_parquet_cells(data, source), source, laid_out=False, missing=missing),
-        )
-    if data.startswith(b"PK\x03\x04"):
-        cells, separator = _workbook_cells(data, expected, source), None
+    parquet, separator, mark = data.startswith(b"PAR1"), None, None
+    if parquet:
+        cells = _parquet_cells(data, source)
+    elif data.startswith(b"PK\x03\x04"):
+        cells = _workbook_cells(data, expected, source)
     else:
-        cells, separator = read_delimited(data, expected, source, encoding, decimal, verbatim)
-    return Table(source, layout.tidy(cells, source, laid_out=True, missing=missing), separator)
+        spelling = Spelling(encoding, decimal, verbatim)
+        cells, separator, mark = read_delimited(data, expected, source, spelling)
+    cells = layout.tidy(cells, source, laid_out=not parquet, missing=missing)
+    return Table(source, cells, separator, mark)
 
 
 def _read_bytes(path: Path, source: str) -> bytes:
