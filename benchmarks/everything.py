@@ -22,6 +22,7 @@ import pandas as pd
 from fmri import T_R, make_run
 from paths import Cell, simulate
 from sklearn import linear_model as peers
+from sklearn.base import clone
 from sklearn.model_selection import ShuffleSplit, cross_val_score
 from threadpoolctl import threadpool_limits
 from timing import command_cost, cpu_seconds, peak_bytes, print_header, print_row
@@ -46,7 +47,7 @@ def fits(name, ours, peer, X, y, **arguments):
 def default_fits():
     regressor, classifier = rp.PriorRegressor(), rp.PriorClassifier()
     ridge, logistic = peers.RidgeCV(cv=10), peers.LogisticRegressionCV()
-    for shape in [(100, 10), (100_000, 50), (200, 5000)]:
+    for shape in [(100, 10), (100_000, 50), (200, 5000), (1000, 300), (10_000, 300)]:
         size = "{}x{}".format(*shape)
         yield fits(f"Default regressor, {size}", regressor, ridge, *data("gaussian", *shape))
         yield fits(f"Default classifier, {size}", classifier, logistic, *data("binomial", *shape))
@@ -59,12 +60,14 @@ def default_fits():
     yield fits("Take-the-best prior, 100x2000", best_cue, ridge, *data("gaussian", 100, 2000))
     sparse = data("gaussian", 5000, 2000, density=0.01)
     yield fits("Default regressor, sparse 5000x2000", regressor, ridge, *sparse)
+    sparse = data("binomial", 5000, 2000, density=0.01)
+    yield fits("Default classifier, sparse 5000x2000", classifier, logistic, *sparse)
     lasso = rp.PriorRegressor(l1_ratio=1)
     yield fits("Default lasso, 2000x30", lasso, peers.LassoCV(cv=10), X, y)
 
 
 def single_fits():
-    for shape in [(50, 10), (20_000, 100), (200, 5000)]:
+    for shape in [(50, 10), (20_000, 100), (200, 5000), (10_000, 300), (1000, 5000)]:
         size, n = "{}x{}".format(*shape), shape[0]
         plain = {"prior": "zero", "standardize": False}
         pairs = {
@@ -165,6 +168,24 @@ def library(folder, only):
                 print_row(name, f"{rp_seconds:.3g}", f"`{label}`", f"{peer_seconds:.3g}", ratio)
 
 
+def accuracy():
+    """Time the iterative peers of single fits at the loosest tolerance that comes near ours."""
+    print_header("Call", "Our error", "Its error", "Its tol for 1e-6", "Ours over it there")
+    for name, ours, _, peer in single_fits():
+        model = peer.func.__self__
+        if not hasattr(model, "max_iter") or isinstance(model, peers.Ridge) or "50x10" in name:
+            continue
+        found, default = ours().coef_, peer().coef_
+        exact = clone(ours.func.__self__).set_params(tol=1e-11).fit(*ours.args).coef_
+        errors = [np.linalg.norm(coef - exact) / np.linalg.norm(exact) for coef in (found, default)]
+        for tol in 10.0 ** -np.arange(4, 13):
+            model.set_params(tol=tol, max_iter=100_000)
+            if near := np.linalg.norm(peer().coef_ - exact) <= 1e-6 * np.linalg.norm(exact):
+                break
+        ratio = f"{warm_seconds(ours) / warm_seconds(peer):.2f}"
+        print_row(name, *(f"{e:.0e}" for e in errors), f"{tol:.0e}" if near else "none", ratio)
+
+
 def warm_seconds(function):
     first = cpu_seconds(function, 1e-9)
     return first if first > 10 else cpu_seconds(function, 0.5)
@@ -190,6 +211,7 @@ def threads():
         ("Default regressor, 300000x50", rp.PriorRegressor(), "gaussian", (300_000, 50)),
         ("Default classifier, 20000x50", rp.PriorClassifier(), "binomial", (20_000, 50)),
         ("Logistic lasso, 20000x100", rp.PriorClassifier(l1_ratio=1), "binomial", (20_000, 100)),
+        ("Logistic lasso, 100000x50", rp.PriorClassifier(l1_ratio=1), "binomial", (100_000, 50)),
     ]:
         X, y = data(family, *shape)
         seconds = {1: np.inf, 2: np.inf}
@@ -242,7 +264,7 @@ def seconds_to_stop(command):
 
 
 def main():
-    parts = ["library", "growth", "threads", "commands"]
+    parts = ["library", "accuracy", "growth", "threads", "commands"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--only", default="", help="time the calls whose name holds this text")
@@ -251,6 +273,7 @@ def main():
     with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
         steps = [
             partial(library, Path(folder), options.only),
+            accuracy,
             growth,
             threads,
             partial(commands, Path(folder)),

@@ -84,6 +84,23 @@ def test_a_few_columns_with_far_more_slack(form):
         assert_allclose(coef, expected / norms, atol=1e-7)
 
 
+@pytest.mark.parametrize("shape", [(130, 400), (400, 130), (4000, 130)])
+@pytest.mark.parametrize("duplicated", [False, True])
+def test_take_the_best_is_the_same_beside_a_prior_without_slack(shape, duplicated):
+    X, y = make("gaussian", *shape)
+    if duplicated:
+        best = np.abs(np.corrcoef(X.T, y)[-1, :-1]).argmax()
+        X[:, best - 1], X[:, best - 2] = X[:, best], 3.0
+    alone = PriorRegressor("take_the_best", cv=2).fit(X, y)
+    beside = PriorRegressor(["take_the_best", "zero"], cv=2).fit(X, y)
+    count = len(alone.coef_path_)
+    centred = (X - X.mean(axis=0)).T
+    assert_allclose(beside.coef_path_[:count] @ centred, alone.coef_path_ @ centred, atol=1e-6)
+    assert_allclose(
+        beside.cv_results_["mean_loss"][:count], alone.cv_results_["mean_loss"], rtol=1e-5
+    )
+
+
 @pytest.mark.parametrize("max_iter", [10, 200])
 def test_a_sparse_ridge_path_is_the_dense_one(max_iter):
     """With few steps, the Krylov space does not suffice and coordinate descent takes over."""

@@ -10,6 +10,7 @@ from robust_priors._typing import Floats, Indices
 from robust_priors.priors import Anchor, Prior, TrainingData
 from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.solvers.design import column_squares
+from robust_priors.solvers.families import Family
 from robust_priors.solvers.path import Path, Stopping
 from robust_priors.solvers.penalty import Penalty
 from robust_priors.solvers.problem import Poser
@@ -53,6 +54,8 @@ class Fold:
         ]
         # One anchor for each prior and response.
         self.anchors = [[_learn(prior, rows) for rows in data] for prior in plan.priors]
+        # Only a Gaussian problem gains from keeping the factorisation without a slack.
+        self._keeps_even_ridge = poser.sample.family is Family.GAUSSIAN
         self._last_ridge: tuple[Floats | None, Ridge] | None = None
 
     def paths(self, grids: Sequence[Floats]) -> list[Path]:
@@ -140,10 +143,12 @@ class Fold:
         factor = self._plan.penalty_factor
         if isinstance(factor, MatrixPenalty):
             slack = None
-        if self._last_ridge is None or not _same(self._last_ridge[0], slack):
+        last = self._last_ridge
+        if last is None or not _same(last[0], slack):
             spread = factor if isinstance(factor, MatrixPenalty) else self._spread(factor, slack)
-            self._last_ridge = slack, Ridge(self.design, spread)
-        return self._last_ridge[1]
+            even = last[1] if last and last[0] is None and self._keeps_even_ridge else None
+            last = self._last_ridge = slack, Ridge(self.design, spread, even)
+        return last[1]
 
     def _spread(self, factor: Floats, slack: Floats | None) -> Floats:
         with np.errstate(divide="ignore"):

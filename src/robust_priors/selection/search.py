@@ -60,7 +60,7 @@ def search(
     `thetas=None` gives each prior a grid scaled to the data. `incomplete` is the sample
     before its gaps were filled, so that each fold can fill them from its own rows.
     """
-    poser = Poser(sample, n_jobs)
+    poser = Poser(sample, len(splits), n_jobs)
     fold = Fold(plan, poser, np.arange(len(sample.weights)))
     if not splits:
         unknown = np.full(1, np.nan)

@@ -17,7 +17,7 @@ from robust_priors.solvers.design import GRAM_NOISE, WELL_RESOLVED, column_squar
 
 # Column sums of squares within this ratio cannot pass a real direction off as rounding.
 _EVEN_COLUMNS = 1e-2
-# Share of the largest singular value below which an SVD holds only rounding error.
+# An SVD's rounding error for each root of a column, as a share of the largest singular value.
 _SVD_NOISE = 2e-15
 # Columns scaled at a time, so that a wide matrix is never copied whole.
 _BLOCK_COLUMNS = 512
@@ -115,6 +115,8 @@ def _penalised_basis(rows: Floats, spread: Floats, squares: Floats) -> RidgeBasi
         if heavy.any() and sizes[~heavy].sum() < WELL_RESOLVED * len(rows) * largest:
             return _graded_basis(rows, spread, squares, heavy)
     gram = None if wide else rows.T @ rows
+    if gram is not None and sizes[sizes > 0].min() < WELL_RESOLVED * largest:
+        return _tall_svd_basis(rows, gram, spread, svd_noise(rows) * np.sqrt(sizes.sum()))
     values, vectors = np.linalg.eigh(
         row_products(rows, spread) if gram is None else gram * spread * spread[:, None]
     )
@@ -123,7 +125,7 @@ def _penalised_basis(rows: Floats, spread: Floats, squares: Floats) -> RidgeBasi
     if n_small and (
         values[n_small - 1] > GRAM_NOISE * top or sizes[sizes > 0].min() < _EVEN_COLUMNS * largest
     ):
-        noise = _svd_noise(top, rows)
+        noise = svd_noise(rows) * np.sqrt(top)
         if gram is None:
             return _wide_svd_basis(rows, spread, noise)
         return _tall_svd_basis(rows, gram, spread, noise)
@@ -184,7 +186,7 @@ def _graded_basis(rows: Floats, spread: Floats, squares: Floats, heavy: Flags) -
     first = np.argsort(-sizes)[: np.count_nonzero(heavy)]
     joined = np.hstack([rows[:, first] * spread[first], light.vectors * lengths])
     left, singular, right = np.linalg.svd(joined, full_matrices=False)
-    kept = singular > _svd_noise(max(singular[0] ** 2, sizes.max()), rows)
+    kept = singular > svd_noise(rows) * max(singular[0], np.sqrt(sizes.max()))
     loadings = right[kept] / singular[kept, None]
 
     def to_coef(coordinates: Floats) -> Floats:
@@ -196,8 +198,9 @@ def _graded_basis(rows: Floats, spread: Floats, squares: Floats, heavy: Flags) -
     return RidgeBasis(left[:, kept], singular[kept] ** 2, to_coef)
 
 
-def _svd_noise(top_eigenvalue: float, rows: Floats) -> float:
-    return float(_SVD_NOISE * np.sqrt(top_eigenvalue * max(rows.shape[1], 10)))
+def svd_noise(rows: Floats) -> float:
+    """Return the share of the largest singular value below which there is only rounding error."""
+    return float(_SVD_NOISE * np.sqrt(max(rows.shape[1], 10)))
 
 
 def _loaded(rows: Floats, eigenvalues: Floats, loadings: Floats) -> RidgeBasis:

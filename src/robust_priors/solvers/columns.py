@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_priors._typing import Floats, Indices
-from robust_priors.solvers.compiled import add_scaled, inner, multiply, subroutine
+from robust_priors.solvers.compiled import add_scaled, inner, multiply, subroutine, weighted_norm
 from robust_priors.solvers.derivatives import Responses, differentiate_rows
 
 # Entries handled at a time: few enough to stay in cache between two products.
@@ -18,8 +18,9 @@ _BLOCK_ENTRIES = 65536
 _BLOCK_ROWS = 512
 # Not a power of two, at which the columns would compete for the same lines of the cache.
 _GRAM_ROWS = 360
-# Conjugate gradients stop at this share of the starting residual's square.
-_FORCING = 1e-4
+# Conjugate gradients cut the residual by the step's own length, since the quadratic model errs by
+# that share. These are the limits on the cut.
+_DEEPEST_CUT, _LEAST_CUT = 0.01, 0.3
 
 
 class RowWork(NamedTuple):
@@ -131,11 +132,12 @@ def fill_hessian(
 
 @subroutine
 def conjugate_gradients(
-    columns: Floats, ridge: Floats, gradient: Floats, work: RowWork, room: Floats, step: Floats
-) -> None:
+    columns: Floats, mean_squares: Floats, ridge: Floats, gradient: Floats,
+    work: RowWork, room: Floats, step: Floats,
+) -> float:  # fmt: skip
     """Fill in Newton's `step` for the Hessian at the last evaluation plus the diagonal `ridge`.
 
-    `room` is (4, columns).
+    Returns its length, in the units of `mean_squares`. `room` is (4, columns).
     """
     diagonal, rest, direction, image = room[0], room[1], room[2], room[3]
     for k in range(len(step)):
@@ -149,8 +151,9 @@ def conjugate_gradients(
         for k in range(len(step)):
             square += rest[k] ** 2 / diagonal[k]
         first = first if count else square
-        if square <= _FORCING * first:
-            return
+        cut = min(max(weighted_norm(step, mean_squares), _DEEPEST_CUT), _LEAST_CUT)
+        if square <= cut**2 * first:
+            break
         for k in range(len(step)):
             direction[k] = rest[k] / diagonal[k] + square / previous * direction[k]
             image[k] = ridge[k] * direction[k]
@@ -158,6 +161,7 @@ def conjugate_gradients(
         share, previous = square / inner(direction, image), square
         add_scaled(step, direction, share)
         add_scaled(rest, image, -share)
+    return weighted_norm(step, mean_squares)
 
 
 @subroutine

@@ -64,23 +64,19 @@ class Glm:
         """Solve from the largest theta to the smallest, each start drawn from the last."""
         if isinstance(self.design.rows, SparseRows):
             return self.elastic_net(centre, ridge.penalty, stopping).path(thetas).about(centre)
-        shifted, stacked = self._about(centre), self.design.stacked
+        design, stacked, shifted = self.design, self.design.stacked, self._about(centre)
         if stacked is not None and _needs_no_basis(ridge, thetas / max(self._mean, 1.0)):
             stiffness = np.concatenate([[0.0], ridge.penalty.l2])
-            x, n_iter, status = shifted._path(
-                stacked, self.design.squares, stiffness, thetas, stopping
-            )
+            x, n_iter, status = shifted._path(stacked, design.squares, stiffness, thetas, stopping)
             coef = x[:, 1:]
         else:
             basis = ridge.basis
-            stiffness = np.concatenate([np.zeros(1 + basis.n_free), 1 / basis.eigenvalues])
-            x, n_iter, status = shifted._path(
+            columns, squares = (
                 stack(self.root_weights, basis.vectors),
-                np.ones(len(stiffness) - 1),
-                stiffness,
-                thetas,
-                stopping,
+                np.ones(basis.vectors.shape[1]),
             )
+            stiffness = np.concatenate([np.zeros(1 + basis.n_free), 1 / basis.eigenvalues])
+            x, n_iter, status = shifted._path(columns, squares, stiffness, thetas, stopping)
             coef = basis.to_coef(x[:, 1:])
         return Path(coef, x[:, 0], n_iter, status).about(centre)
 

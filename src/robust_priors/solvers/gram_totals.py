@@ -16,6 +16,8 @@ _BLOCK_ENTRIES = 100_000
 _FEWEST_BLOCK_ROWS = 1000
 # Entries of X that are worth a thread.
 _SHARE_ENTRIES = 2_000_000
+# From this many rows to a column, compressing them serves even a single fit.
+_ROWS_FOR_ONE_FIT = 20
 # Rows whose mean is near enough to that of all.
 _ROWS_FOR_SHIFT = 500
 # A fold that keeps less than this share of a sum of squares loses too many digits to the
@@ -38,11 +40,12 @@ class GramTotals:
         self._totals: Floats = reduce(np.add, parts)
 
     @staticmethod
-    def pays_for(sample: Sample) -> bool:
+    def pays_for(sample: Sample, n_folds: int) -> bool:
         """Tell whether subtracting is possible, and faster than posing each fold anew."""
         n_rows, n_columns = sample.X.shape
         large_and_tall = n_rows > 2 * n_columns and n_rows * n_columns > 20_000
-        return large_and_tall and sample.fit_intercept and not sample.is_sparse
+        earned_back = n_folds > 0 or n_rows > _ROWS_FOR_ONE_FIT * n_columns
+        return large_and_tall and earned_back and sample.fit_intercept and not sample.is_sparse
 
     def problem(self, index: Indices) -> LeastSquares | None:
         """Compress the rows `index` to `columns + 1` rows; None if that would be inaccurate."""

@@ -42,11 +42,8 @@ class LeastSquares:
             if found is None:
                 return self.elastic_net(centre, ridge.penalty, stopping).path(thetas).about(centre)
             coef, n_steps = found
-        elif len(thetas) == 1 and ridge.steadies(thetas[0]):
-            coef, n_steps = ridge.solve(residual, thetas[0])[None], 1
         else:
-            basis = ridge.basis
-            coef, n_steps = basis.to_coef(basis.shrinkage(thetas) * (residual @ basis.vectors)), 1
+            coef, n_steps = ridge.least_squares(residual, thetas), 1
         level, n_iter = np.full(len(thetas), self.level), np.full(len(thetas), n_steps)
         return Path(coef, level, n_iter, np.zeros_like(n_iter)).about(centre)
 

@@ -145,10 +145,10 @@ def _minimise(
         if conjugate is None:
             length = _newton_step(coordinates, responses, x, work, previous, tol)
         else:
-            conjugate_gradients(
-                coordinates.columns, work.penalty, work.gradient, work.rows, conjugate, work.step
-            )
-            length = weighted_norm(work.step, coordinates.mean_squares)
+            length = conjugate_gradients(
+                coordinates.columns, coordinates.mean_squares, work.penalty, work.gradient,
+                work.rows, conjugate, work.step,
+            )  # fmt: skip
         if length <= tol:
             add_scaled(x, work.step, 1.0)
             return iteration, CONVERGED

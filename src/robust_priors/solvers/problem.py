@@ -43,9 +43,9 @@ class Problem(Protocol):
 class Poser:
     """Poses a sample's problems on subsets of its rows, sharing the work that they share."""
 
-    def __init__(self, sample: Sample, n_jobs: int | None = None) -> None:
+    def __init__(self, sample: Sample, n_folds: int = 0, n_jobs: int | None = None) -> None:
         self.sample = sample
-        subtracting = sample.family is Family.GAUSSIAN and GramTotals.pays_for(sample)
+        subtracting = sample.family is Family.GAUSSIAN and GramTotals.pays_for(sample, n_folds)
         self._totals = GramTotals(sample, n_jobs) if subtracting else None
 
     def problems(self, index: Indices) -> list[Problem]:

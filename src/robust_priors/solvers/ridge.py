@@ -7,10 +7,21 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 from robust_priors._caching import cached_property
-from robust_priors._typing import Floats
-from robust_priors.solvers.basis import MatrixPenalty, RidgeBasis, ridge_basis, row_products
+from robust_priors._typing import Floats, Indices
+from robust_priors.solvers.basis import (
+    MatrixPenalty,
+    RidgeBasis,
+    ridge_basis,
+    row_products,
+    svd_noise,
+)
 from robust_priors.solvers.design import WELL_RESOLVED, Design
 from robust_priors.solvers.penalty import Penalty
+
+# Updating a factorisation pays while there are this many dimensions for each column of the update.
+_RANK_PER_UPDATE = 6
+# Spreads whose ratios differ by less than this share had the same slack.
+_SAME_SLACK = 1e-12
 
 
 @dataclass(frozen=True)
@@ -19,6 +30,7 @@ class Ridge:
 
     design: Design
     spread: Floats | MatrixPenalty  # infinite for a free column
+    even: "Ridge | None" = None  # the same penalty without its slack, if that is factorised anyway
 
     @cached_property
     def basis(self) -> RidgeBasis:
@@ -46,8 +58,18 @@ class Ridge:
             WELL_RESOLVED * (self.design.squares @ cast(Floats, self.spread) ** 2) < theta < np.inf
         )
 
-    def solve(self, response: Floats, theta: float) -> Floats:
-        """Return the least-squares coefficients at one theta that `steadies` the problem."""
+    def least_squares(self, response: Floats, thetas: Floats) -> Floats:
+        """Return the coefficients (thetas, columns) that best fit `response` on dense rows."""
+        if len(thetas) == 1 and self.steadies(thetas[0]):
+            return self._by_cholesky(response, thetas[0])[None]
+        if self.even is not None and self.holds_every_column:
+            slack = cast(Floats, self.spread) / cast(Floats, self.even.spread)
+            loose = np.flatnonzero(slack > (1 + _SAME_SLACK) * slack.min())
+            if 0 < _RANK_PER_UPDATE * len(loose) <= min(self.design.rows.shape):
+                return _by_update(self.even, slack, loose, response, thetas)
+        return self.basis.to_coef(self.basis.shrinkage(thetas) * (response @ self.basis.vectors))
+
+    def _by_cholesky(self, response: Floats, theta: float) -> Floats:
         rows, spread = self.design.rows, cast(Floats, self.spread)
         wide = rows.shape[1] > rows.shape[0]
         matrix = row_products(rows, spread) if wide else rows.T @ rows * spread * spread[:, None]
@@ -55,3 +77,28 @@ class Ridge:
         if wide:
             return dposv(matrix.T, response, overwrite_a=True)[1] @ rows * spread**2
         return dposv(matrix.T, response @ rows * spread, overwrite_a=True)[1] * spread
+
+
+def _by_update(
+    even: Ridge, slack: Floats, loose: Indices, response: Floats, thetas: Floats
+) -> Floats:
+    """Solve through the `even` ridge's basis, where only the `loose` columns have more slack.
+
+    Each of those gets a second coefficient, which carries its extra variance. With the first ones
+    profiled out, the second ones solve a small ridge problem on what the even fit leaves over.
+    """
+    basis, rows, least = even.basis, even.design.rows, slack.min()
+    # Small singular values keep their digits when the large columns come first.
+    loose = loose[np.argsort(-slack[loose])]
+    extra = cast(Floats, even.spread)[loose] * np.sqrt(slack[loose] ** 2 - least**2)
+    columns, projection = basis.vectors.T @ (rows[:, loose] * extra), response @ basis.vectors
+    even_thetas = thetas / least**2
+    root_left_over = (1 + basis.eigenvalues / even_thetas[:, None]) ** -0.5  # (thetas, rank)
+    left, singular, right = np.linalg.svd(root_left_over[:, :, None] * columns, full_matrices=False)
+    kept = singular > svd_noise(rows) * singular[:, :1]
+    gains = kept * singular / (singular**2 + thetas[:, None])
+    second = np.einsum("tr,trk->tk", root_left_over * projection, left) * gains
+    second = np.einsum("tk,tkj->tj", second, right)
+    coef = basis.to_coef(basis.shrinkage(even_thetas) * (projection - second @ columns.T))
+    coef[:, loose] += second * extra
+    return coef
