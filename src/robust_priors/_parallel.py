@@ -1,9 +1,9 @@
 """Running independent pieces of work on threads, or on joblib's processes and clusters."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, partial
 from multiprocessing.pool import ThreadPool
 from typing import Literal, TypeVar
 
@@ -38,7 +38,18 @@ def parallel_map(
             return
         # joblib looks for results only every 10 ms, which is much of a fold's time.
         with ThreadPool(n_workers) as pool:
-            yield from pool.imap(function, items)
+            for outcome in pool.imap(partial(_settled, function), items):
+                yield outcome.result()
+
+
+def _settled(function: Callable[[_Item], _Result], item: _Item) -> Future[_Result]:
+    """Catch even a SystemExit, which would end the pool's thread and leave the caller waiting."""
+    outcome: Future[_Result] = Future()
+    try:
+        outcome.set_result(function(item))
+    except BaseException as error:
+        outcome.set_exception(error)
+    return outcome
 
 
 def one_blas_thread() -> AbstractContextManager[object]:

@@ -1,6 +1,7 @@
 """The short cuts that only large tables take, against optimality conditions and plain solvers."""
 
 import os
+import sys
 import threading
 
 import numpy as np
@@ -125,6 +126,31 @@ def test_loose_folds_keep_four_digits_of_the_loss():
         assert loss == pytest.approx(deviance("binomial", y[2000:], eta).mean(), rel=1e-4)
 
 
+def test_a_loose_tolerance_is_not_loosened_further():
+    X, y = make("poisson", 600, 140)
+    loose, tight = (ESTIMATORS["poisson"]("zero", tol=tol).fit(X, y) for tol in (1e-3, 1e-8))
+    assert_allclose(loose.coef_, tight.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(600, 140), (6000, 30)])
+@pytest.mark.parametrize("seed", range(2))
+def test_the_default_converges_on_many_rare_columns(shape, seed):
+    rng = np.random.default_rng(seed)
+    X = 1.0 * (rng.random(shape) < 0.01)
+    eta = X @ rng.standard_normal(shape[1])
+    y = rng.logistic(size=len(X)) < 3 * eta / eta.std()
+    assert PriorClassifier().fit(X, y).n_iter_ < 100
+
+
+@pytest.mark.parametrize("n_rows", [400, 5000])
+def test_nearly_collinear_sparse_columns(n_rows):
+    rng = np.random.default_rng(0)
+    X = 1e-3 * rng.standard_normal((n_rows, 60)) + rng.standard_normal((n_rows, 1))
+    y = X @ rng.standard_normal(60) + 0.1 * rng.standard_normal(n_rows)
+    model = PriorRegressor("zero", theta=0).fit(scipy.sparse.csr_array(X), y)
+    assert_allclose(model.coef_, np.linalg.lstsq(X - X.mean(axis=0), y)[0], atol=1e-4)
+
+
 def test_gram_totals_do_not_depend_on_the_threads():
     X, y = make("gaussian", 210_000, 20)
     one, two = (PriorRegressor("zero", theta=5.0, n_jobs=n).fit(X, y).coef_ for n in (1, 2))
@@ -147,3 +173,8 @@ def test_threads_do_not_queue_for_a_cached_property():
 def test_a_killed_worker_is_explained():
     with pytest.raises(ChildProcessError, match="memory"):
         list(parallel_map(os._exit, [1, 1], 2, workers="processes"))
+
+
+def test_an_exit_in_a_thread_reaches_the_caller():
+    with pytest.raises(SystemExit):
+        list(parallel_map(sys.exit, [1, 1], 2))

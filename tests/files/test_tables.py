@@ -185,3 +185,32 @@ def test_answers_match_in_any_spelling(fit, run, tmp_path, yes, no):
 def test_merged_spellings_are_named(run, tmp_path):
     (tmp_path / "t.csv").write_text("gene,x,y\n" + "AA,1,1\nAA,2,3\nAa,3,2\nB,4,5\n" * 3)
     assert "In 'gene', read 'Aa' as 'AA'." in run("fit", tmp_path / "t.csv", "--target", "y").err
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_a_large_file_shows_its_decimal_mark_early(tmp_path, mark):
+    rows = "".join(f"Smith, J;{i}.25;1.250;1,250\n" for i in range(1200))
+    content = rows if mark == "." else rows.translate(str.maketrans(".,", ",."))
+    (tmp_path / "t.csv").write_text("name;a;fraction;thousands\n" + content)
+    cells = Cells(read_table(tmp_path / "t.csv", ["a"]))
+    assert [cells.numbers(name)[1] for name in ("a", "fraction", "thousands")] == [1.25, 1.25, 1250]
+
+
+def test_a_stray_comma_does_not_set_the_decimal_mark(tmp_path):
+    content = "y\ta\tb\n1\t1.125\t1,2\n" + "1\t1.125\tx\n" * 20 + "1.5\t2.375\tx\n" * 30
+    (tmp_path / "t.tsv").write_text(content)
+    assert Cells(read_table(tmp_path / "t.tsv", ["y"])).numbers("a")[0] == 1.125
+
+
+@pytest.mark.parametrize(
+    ("levels", "later"),
+    [(["0,5", "1,5", "2"], ["0.50", "1,5", "2.0"]), (["1.1", "1.10", "2"], ["1.1", "1.10", "2"])],
+)
+def test_numbers_as_levels_match_at_predict(fit, run, tmp_path, levels, later):
+    model, new = tmp_path / "model.json", tmp_path / "new.csv"
+    content = "dose;y\n" + "".join(f"{level};{y}\n" for y, level in enumerate(levels)) * 2
+    flags = ["--categorical", "dose", "--prior", "zero", "--theta", "0", "--out", model]
+    fit(content, *flags, target="y")
+    new.write_text("dose;note\n" + "".join(f"{level};x\n" for level in later))
+    predictions = pd.read_csv(io.StringIO(run("predict", model, new).out))["prediction"]
+    assert predictions.tolist() == pytest.approx([0, 1, 2], abs=1e-9)

@@ -275,3 +275,13 @@ def test_codes_in_the_events_are_written_as_they_came(run, tmp_path):
     run("betas", *files, "--trials", "02", "--out", tmp_path, "--no-report")
     trials = pd.read_csv(tmp_path / "trials.tsv", sep="\t", dtype=str)
     assert trials[["trial_type", "item"]].values.tolist() == [["02", "1.10"]] * 10
+
+
+@pytest.mark.parametrize(
+    ("cells", "value"),
+    [(["1", "1.0", "2"], 1), (["01", "1", "2"], 1), (["TRUE", "true", "false"], True)],
+)
+def test_trials_are_chosen_by_value(tmp_path, cells, value):
+    EVENTS[:18].assign(x=cells * 6).to_csv(tmp_path / "events.tsv", sep="\t", index=False)
+    result = trial_betas(DATA, tmp_path / "events.tsv", t_r=2, trials={"x": [value]})
+    assert len(result.trials) == 12

@@ -47,7 +47,10 @@ def predict(
     if level is not None and not hasattr(file.estimator, "predict_interval"):
         raise ValueError(f"--level needs a model with intervals. Fit {model} again with --bayes.")
     names = [column.name for column in file.columns]
-    source = read_table(table, names, encoding=reading.encoding, decimal=reading.decimal)
+    labelled = [column.name for column in file.columns if column.kind == "text"]
+    source = read_table(
+        table, names, encoding=reading.encoding, decimal=reading.decimal, verbatim=labelled
+    )
     X = encode(Cells(source, reading.decimal, reading.day_first), file.columns)
     if getattr(file.estimator, "fill_values_", None) is not None:
         report_gaps(source.cells[list(map(source.find, names))].isna())

@@ -88,7 +88,13 @@ def _usable_cells(
     path: Path, question: Question, reading: Reading, aside: Sequence[str], named: Sequence[str]
 ) -> tuple[Cells, list[Column]]:
     """Return the rows that can be fitted, and the columns that can predict."""
-    table = read_table(path, [question.target], encoding=reading.encoding, decimal=reading.decimal)
+    table = read_table(
+        path,
+        [question.target],
+        encoding=reading.encoding,
+        decimal=reading.decimal,
+        verbatim=question.categorical or (),
+    )
     target = table.find(question.target)
     dropped = [table.find(name) for name in question.drop or ()]
     if dropped:

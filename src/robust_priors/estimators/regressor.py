@@ -40,8 +40,8 @@ class PriorRegressor(RegressorMixin, PriorModel):
         one of least loss (the default with an L1 term), or that prior's largest theta within
         one standard error of it.
     cv : int, splitter or list of index pairs, optional
-        By default, 10 shuffled folds. To average on a table of 50,000 cells or more, 5; and 3
-        if it also has 10,000 rows.
+        By default, 10 shuffled folds. To average on a table of 50,000 cells or more, 5; and 4
+        (for classes, 3) if it also has 10,000 rows.
     penalty_factor : array-like, dict or matrix, optional
         Multiplies each column's penalty; 0 leaves a column unpenalised. A positive
         semidefinite matrix ``F`` makes the penalty ``theta / 2 * (w - c)' F (w - c)``.
@@ -58,7 +58,7 @@ class PriorRegressor(RegressorMixin, PriorModel):
         Penalise each coefficient in standard deviations of its column. Coefficients always
         go in and come out in the units of X.
     tol : float, default 1e-6
-        Iterative solvers stop when a step changes the linear predictor by less than this.
+        Iterative solvers stop when a step changes the standardised model by less than this.
     max_iter : int, default 200
         The most steps at each theta.
     n_jobs : int, optional

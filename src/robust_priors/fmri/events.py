@@ -13,6 +13,7 @@ from robust_priors._messages import suggestion
 from robust_priors._typing import Flags, Floats
 from robust_priors.fmri.design import ScanClock
 from robust_priors.tables.cells import Cells
+from robust_priors.tables.labels import label_key
 from robust_priors.tables.names import name_key
 from robust_priors.tables.reader import Table, read_table
 
@@ -37,7 +38,7 @@ def read_events(events: Any, trials: Any) -> Events:
     if isinstance(events, str | os.PathLike):
         # Other spellings of an empty cell, such as "null", are common names of conditions.
         table = read_table(
-            Path(events), ["onset", "duration"], missing=["n/a", "nan"], verbatim=True
+            Path(events), ["onset", "duration"], missing=["n/a", "nan"], verbatim=None
         )
         table = replace(table, cells=table.cells.apply(_typed))
     else:
@@ -80,7 +81,7 @@ def _typed(column: pd.Series) -> pd.Series:
         return column
     numbers = pd.to_numeric(column.to_numpy(object, na_value=np.nan), errors="coerce")
     typed = pd.Series(numbers, column.index)
-    return typed if typed.nunique() == column.nunique() else column
+    return typed if typed.nunique() == column.str.removesuffix(".0").nunique() else column
 
 
 def _seconds(table: Table, name: str) -> Floats:
@@ -116,18 +117,28 @@ def _chosen(table: Table, trials: Any) -> tuple[Flags, list[str]]:
     else:
         chosen = np.ones(n_rows, bool)
         for name, values in (trials or {}).items():
-            labels = _labels(table.cells[table.find(name)])
-            wanted = _labels(pd.Series(np.ravel(values)))
+            column, wanted = table.cells[table.find(name)], np.ravel(values).tolist()
+            matches = [_matches(column, value) for value in wanted]
             absent = [
-                f"No event has the {name} {value!r}. {suggestion(value, labels)}"
-                for value in wanted
-                if value not in labels
+                f"No event has the {name} {str(value)!r}. {suggestion(value, _labels(column))}"
+                for value, rows in zip(wanted, matches, strict=True)
+                if not rows.any()
             ]
             # One run of a study may well lack some of its conditions.
             if absent and len(absent) == len(wanted):
                 raise ValueError(absent[0])
             notices += absent
-            chosen &= np.isin(labels, wanted)
+            chosen &= np.any(matches, axis=0)
     if not chosen.any():
         raise ValueError("No row of the events is chosen as a trial.")
     return chosen, notices
+
+
+def _matches(column: pd.Series, value: object) -> Flags:
+    """Compare text as it is spelled, and a number or a truth value by what it means."""
+    labels = pd.Series(_labels(column))
+    if isinstance(value, bool):
+        return (labels.map(label_key) == label_key(value)).to_numpy()
+    if isinstance(value, int | float) and not np.isnan(value):
+        return (pd.to_numeric(labels, errors="coerce") == value).to_numpy()
+    return (labels == _labels(pd.Series([value]))[0]).to_numpy()

@@ -55,7 +55,7 @@ def score_split(
     """Score each prior on its grid. `incomplete` is the sample before its gaps were filled."""
     if math.prod(poser.sample.X.shape) >= LARGE_TABLE:
         slack = _LARGE_RIDGE_FOLD_SLACK if plan.is_dense_ridge(poser.sample) else _LARGE_FOLD_SLACK
-        plan = replace(plan, stopping=plan.stopping.times(slack))
+        plan = replace(plan, stopping=plan.stopping.loosened(slack))
     train, test = split
     if incomplete is not None:
         means = observed_means(incomplete.X[train], incomplete.weights[train])

@@ -60,7 +60,7 @@ class Fold:
 
     def paths(self, grids: Sequence[Floats]) -> list[Path]:
         """Return, for each response, the paths over the priors' grids, one after another."""
-        # Priors without a slack come first, so that they share one factorisation.
+        # Priors without a slack come first, so that all can share their factorisation.
         order = sorted(range(len(grids)), key=lambda i: self.anchors[i][0].slack is not None)
         paths = {
             i: [self._path(k, anchor, grids[i]) for k, anchor in enumerate(self.anchors[i])]

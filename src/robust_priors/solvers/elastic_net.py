@@ -32,8 +32,6 @@ _SPARSE_MARGIN = 0.75
 _LARGEST_FALL = 0.5
 # A block is too wide to factorise beyond this many columns and three times its rows.
 _WIDEST_FACTOR = 1500
-# Sparse columns are factorised only if a dense copy of them has at most this many entries.
-_SMALL_BLOCK = 2**18
 
 
 class ElasticNet:
@@ -208,7 +206,7 @@ class ElasticNet:
 
     def _columns(self, block: Floats | SparseRows) -> Floats:
         """Return the intercept's column above `block.T`."""
-        # A dense Gaussian problem has other root weights, but also no intercept to solve for.
+        # A dense Gaussian problem has other root weights, but its intercept is pinned at 0.
         if block is self._design.rows and self._design.stacked is not None:
             return self._design.stacked
         dense = block.dense() if isinstance(block, SparseRows) else block
@@ -217,7 +215,7 @@ class ElasticNet:
 
 def _factorisable(block: Floats | SparseRows) -> bool:
     n_rows, width = block.shape
-    small = not isinstance(block, SparseRows) or n_rows * width <= _SMALL_BLOCK
+    small = not isinstance(block, SparseRows) or block.is_small
     return small and width <= max(_WIDEST_FACTOR, 3 * n_rows)
 
 

@@ -31,6 +31,7 @@ def extrapolate(
     for order in range(1, min(t, HISTORY)):
         product *= log_thetas[t] - log_thetas[t - order]
         term = abs(product) * weighted_norm(differences[order], mean_squares)
+        # A repeated theta makes the term NaN, which ends the series too.
         if not term < previous:
             return
         add_scaled(point, differences[order], product)

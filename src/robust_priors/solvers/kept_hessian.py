@@ -15,8 +15,8 @@ from robust_priors.solvers.compiled import assign, inlined, inner, subroutine, w
 
 # A new Hessian costs a pass over the rows for each so many columns.
 _COLUMNS_PER_PASS = 8
-# The first is estimated from at least so many rows for each column. It cannot overstate any
-# curvature by more than the stride, so a short step still shows convergence.
+# A path's first Hessian is estimated from at least so many rows for each column. It cannot
+# overstate a curvature by more than the stride, so a short step still shows convergence.
 _SAMPLED_ROWS, _LONGEST_STRIDE = 40, 4
 # A correction by more than this factor is not trusted.
 _LARGEST_CORRECTION = 10.0
@@ -64,6 +64,7 @@ def correct(
 ) -> None:
     """Scale the Hessian as the total curvature has changed, and match the `slopes` by BFGS."""
     matrix, image, ledger = kept.matrix, kept.image, kept.ledger[0]
+    # The last point and slopes are needed only for these differences, which take their room.
     step, change = kept.last_x, kept.last_slopes
     for k in range(len(x)):
         step[k], change[k] = x[k] - step[k], slopes[k] - change[k]

@@ -22,30 +22,38 @@ _FIRST_STEPS, _MOST_STEPS = 25, 200
 def lanczos_path(
     ridge: Ridge, response: Floats, thetas: Floats, stopping: Stopping
 ) -> tuple[Floats, int] | None:
-    """Return the coefficients and the steps taken, or None if the problem is too hard for this.
+    """Return the coefficients and the steps taken, or None if another solver suits better.
 
-    It stops when each column's standardised slope is within the tolerance, at every theta.
+    It stops when, at every theta, both the standardised slopes and the next step are within the
+    tolerance. Between nearly collinear columns, a small slope can still mean a long step.
     """
-    if not ridge.holds_every_column:
-        return None
     design, finite = ridge.design, thetas < np.inf
-    spread = cast(Floats, ridge.spread) * (design.squares > 0)
-    reach = spread * np.sqrt(design.squares * design.total_weight)
-    leverage = np.divide(1, reach, out=np.zeros_like(reach), where=reach > 0)
+    if design.rows.is_small or not ridge.holds_every_column:
+        return None
+    sd = np.sqrt(design.squares / design.total_weight)
+    spread = cast(Floats, ridge.spread) * (sd > 0)
+    step_units = spread * sd
+    slope_units = np.divide(
+        1 / design.total_weight, step_units, out=np.zeros_like(sd), where=sd > 0
+    )
 
-    # At each theta the projected problem is tridiagonal. Its LDL factors grow by a row a step.
-    slopes = kept = pivots = np.ones(np.count_nonzero(finite))
+    # With B the bidiagonal matrix, each theta solves (B'B + theta I) z = alpha_1 beta_1 e_1. Its
+    # factors L D L' grow by a row a step: `pivots` are D, `multipliers` are minus L's subdiagonal,
+    # `slopes` solve L, and `quotients` solve L D. The last slope is the gradient.
+    slopes, carried, pivots = np.ones((3, np.count_nonzero(finite)))
     multipliers, quotients = [], []
     steps = _bidiagonalise(design.rows, spread, response)
     for vectors, alpha, beta, next_beta in islice(steps, min(stopping.max_iter, _MOST_STEPS) + 1):
         multipliers.append(-alpha * beta / pivots)
         slopes = slopes * multipliers[-1]
-        if np.abs(slopes).max(initial=0) * np.abs(vectors[-1] * leverage).max() <= stopping.tol:
-            break
         # In this form, which is LSQR's, nothing is subtracted.
-        rest = alpha**2 * kept + thetas[finite]
-        pivots = rest + next_beta**2
-        kept = rest / pivots
+        rest = alpha**2 * carried + thetas[finite]
+        pivots = np.maximum(rest + next_beta**2, np.finfo(float).tiny)
+        carried = rest / pivots
+        sizes = np.abs(vectors[-1])
+        errors = np.maximum((sizes * slope_units).max(), (sizes * step_units).max() / pivots)
+        if (np.abs(slopes) * errors <= stopping.tol).all():
+            break
         quotients.append(-slopes / pivots)
     else:
         return None

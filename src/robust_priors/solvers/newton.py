@@ -50,8 +50,8 @@ _STALLED = 0.5
 # deviance for each event.
 _RUNAWAY_STEP = 1e-3
 _FLAT_GAIN = 1e-11
-# Gains that small are rounding error once they have failed to fall this often.
-_ROUNDING_SETBACKS = 4
+# After this many such gains, only rounding error or saturated rows keep the steps from shrinking.
+_MOST_FLAT_STEPS = 25
 _MAX_HALVINGS = 60
 
 
@@ -140,7 +140,7 @@ def _minimise(
 ) -> tuple[int, int]:  # fmt: skip
     """Move `x` to the minimum at one theta."""
     _differentiate(coordinates, responses, x, work)
-    previous, last_gain, setbacks = np.inf, np.inf, 0
+    previous, flat_steps = np.inf, 0
     for iteration in range(1, max_iter + 1):
         if conjugate is None:
             length = _newton_step(coordinates, responses, x, work, previous, tol)
@@ -156,11 +156,11 @@ def _minimise(
         if gain < _FLAT_GAIN * coordinates.events:
             if unbounded and length > max(_RUNAWAY_STEP, _STALLED * previous):
                 return iteration, SEPARATED
-            setbacks += gain >= last_gain and length < _RUNAWAY_STEP
-            if setbacks == _ROUNDING_SETBACKS:
+            flat_steps += 1
+            if flat_steps == _MOST_FLAT_STEPS:
                 return iteration, CONVERGED
         _line_search(coordinates, responses, x, work, gain)
-        previous, last_gain = length, gain
+        previous = length
     return max_iter, ITERATION_LIMIT
 
 
@@ -173,7 +173,8 @@ def _line_search(
     Slopes alone prove the descent, which saves a logarithm per row. The objective is
     convex, so it has fallen if its slope is still negative. And while no row's linear
     predictor moves by more than 1, curvature changes by at most a factor e, so it has also
-    fallen if the slope has overshot by less than half of its starting size.
+    fallen if the slope has overshot by less than half of its starting size. A step that
+    fails at every length ends up too short to matter.
     """
     share, first = 1.0, True
     for _ in range(_MAX_HALVINGS):

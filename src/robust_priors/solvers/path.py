@@ -28,8 +28,8 @@ CONVERGED, ITERATION_LIMIT, SEPARATED = (int(status) for status in Status)
 class Stopping:
     """When an iterative solver stops.
 
-    `tol` bounds the root mean square change that a further step makes to the linear
-    predictor; `max_iter` bounds the steps at each theta.
+    `tol` bounds the change that a further step makes to the standardised coefficients. Coordinate
+    descent, whose steps tell little, bounds their slopes. `max_iter` bounds the steps at a theta.
     """
 
     tol: float = 1e-6
@@ -38,6 +38,10 @@ class Stopping:
     def times(self, unit: float) -> "Stopping":
         """Return the rule with its tolerance multiplied by `unit`."""
         return Stopping(self.tol * float(unit), self.max_iter)
+
+    def loosened(self, slack: float) -> "Stopping":
+        """Return the rule `slack` times as loose, but never past `slack` times the default."""
+        return Stopping(max(self.tol, slack * min(self.tol, Stopping.tol)), self.max_iter)
 
 
 class Path(NamedTuple):

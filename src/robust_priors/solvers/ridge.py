@@ -18,8 +18,6 @@ from robust_priors.solvers.basis import (
 from robust_priors.solvers.design import WELL_RESOLVED, Design
 from robust_priors.solvers.penalty import Penalty
 
-# Updating a factorisation pays while there are this many dimensions for each column of the update.
-_RANK_PER_UPDATE = 6
 # Spreads whose ratios differ by less than this share had the same slack.
 _SAME_SLACK = 1e-12
 
@@ -30,7 +28,7 @@ class Ridge:
 
     design: Design
     spread: Floats | MatrixPenalty  # infinite for a free column
-    even: "Ridge | None" = None  # the same penalty without its slack, if that is factorised anyway
+    even: "Ridge | None" = None  # the same without its slack, if an earlier prior has used that
 
     @cached_property
     def basis(self) -> RidgeBasis:
@@ -65,7 +63,8 @@ class Ridge:
         if self.even is not None and self.holds_every_column:
             slack = cast(Floats, self.spread) / cast(Floats, self.even.spread)
             loose = np.flatnonzero(slack > (1 + _SAME_SLACK) * slack.min())
-            if 0 < _RANK_PER_UPDATE * len(loose) <= min(self.design.rows.shape):
+            # An update costs an SVD of the loose columns at each theta.
+            if 0 < np.sqrt(len(thetas)) * len(loose) <= min(self.design.rows.shape):
                 return _by_update(self.even, slack, loose, response, thetas)
         return self.basis.to_coef(self.basis.shrinkage(thetas) * (response @ self.basis.vectors))
 
@@ -93,12 +92,14 @@ def _by_update(
     extra = cast(Floats, even.spread)[loose] * np.sqrt(slack[loose] ** 2 - least**2)
     columns, projection = basis.vectors.T @ (rows[:, loose] * extra), response @ basis.vectors
     even_thetas = thetas / least**2
-    root_left_over = (1 + basis.eigenvalues / even_thetas[:, None]) ** -0.5  # (thetas, rank)
-    left, singular, right = np.linalg.svd(root_left_over[:, :, None] * columns, full_matrices=False)
-    kept = singular > svd_noise(rows) * singular[:, :1]
-    gains = kept * singular / (singular**2 + thetas[:, None])
-    second = np.einsum("tr,trk->tk", root_left_over * projection, left) * gains
-    second = np.einsum("tk,tkj->tj", second, right)
+    second = np.zeros((len(thetas), len(loose)))
+    for t in np.flatnonzero(thetas < np.inf):
+        root_left_over = (1 + basis.eigenvalues / even_thetas[t]) ** -0.5
+        left, singular, right = np.linalg.svd(
+            root_left_over[:, None] * columns, full_matrices=False
+        )
+        gains = (singular > svd_noise(rows) * singular[0]) * singular / (singular**2 + thetas[t])
+        second[t] = ((root_left_over * projection) @ left * gains) @ right
     coef = basis.to_coef(basis.shrinkage(even_thetas) * (projection - second @ columns.T))
     coef[:, loose] += second * extra
     return coef

@@ -7,6 +7,9 @@ import numpy as np
 
 from robust_priors._typing import Floats
 
+# Sparse columns are factorised only if a dense copy of them has at most this many entries.
+_SMALL_BLOCK = 2**18
+
 
 @dataclass(frozen=True)
 class SparseRows:
@@ -24,6 +27,11 @@ class SparseRows:
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and columns."""
         return self.values.shape
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a dense copy is affordable."""
+        return self.shape[0] * self.shape[1] <= _SMALL_BLOCK
 
     def dense(self) -> Floats:
         """Return the matrix itself. Only a small block of columns ever asks."""

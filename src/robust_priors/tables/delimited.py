@@ -5,8 +5,9 @@ import io
 import itertools
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import chardet
@@ -20,6 +21,7 @@ _SEPARATORS = ",;\t|"
 # Short of a whole page of text, legacy code pages cannot be told apart.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _DIALECT_SAMPLE_ROWS = 20
+_MARK_SAMPLE_CELLS, _MARK_EVIDENCE = 20_000, 1000
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Spelling:
 
     encoding: str | None
     decimal: str | None
-    verbatim: bool  # whether numbers are to stay text
+    verbatim: Callable[[str], bool]  # whether the numbers of a column are to stay text
 
 
 @dataclass(frozen=True)
@@ -59,19 +61,19 @@ def read_delimited(
         text = _locate(_Text(data, encoding, source), expected)
         # A comma that separates nothing may be a decimal mark, and then "1.234" is no fraction.
         doubtful = text.separator != "," and b"," in data
-        seen = _decimal_mark(text) if doubtful else None
-        decimal = spelling.decimal or (seen if doubtful else ".")
-        if spelling.verbatim or decimal == text.separator:
-            decimal = None
-        cells = _parse(text, decimal, ["", "NA"])
+        mark = spelling.decimal or (_evident_mark(text) if doubtful else ".")
+        # Where the mark is unknown, or is the separator, `Cells` reads the numbers from text.
+        verbatim = spelling.verbatim if mark not in {None, text.separator} else lambda _: True
+        parse = partial(_parse, text, "," if mark == "," != text.separator else ".", verbatim)
+        cells = parse(["", "NA"])
         if cells.isna().to_numpy().all(axis=1).any() and b"NA" in data:
             # A row of nothing but NA is data, unlike a blank one, so it must stay text.
-            cells = _parse(text, decimal, [""])
+            cells = parse([""])
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"Cannot read {source}: {error}. Name its --encoding.") from error
     except csv.Error as error:
         raise ValueError(f"Cannot read {source} as a table: {error}.") from error
-    return cells, text.separator, seen
+    return cells, text.separator, mark if doubtful else None
 
 
 def _detect_encoding(data: bytes, source: str) -> str:
@@ -110,15 +112,16 @@ def _separator(lines: Sequence[str], source: str) -> str:
         ) from error
 
 
-def _decimal_mark(text: _Text) -> str | None:
-    """Return the mark that the first rows show, if they show one."""
-    rows = itertools.islice(text.records(text.lines()), 1, _DIALECT_SAMPLE_ROWS)
-    lean = comma_lean(bare(pd.Series([cell for row in rows for cell in row], dtype="string")))
-    return None if not lean else "," if lean > 0 else "."
+def _evident_mark(text: _Text) -> str | None:
+    """Return the decimal mark if the first cells show it beyond doubt, as a large file's do."""
+    cells = itertools.chain.from_iterable(text.records(text.lines()))
+    lean = comma_lean(bare(pd.Series(itertools.islice(cells, _MARK_SAMPLE_CELLS), dtype="string")))
+    return None if abs(lean) < _MARK_EVIDENCE else "," if lean > 0 else "."
 
 
-def _parse(text: _Text, decimal: str | None, empty: list[str]) -> pd.DataFrame:
-    """Return the cells. Without a `decimal` mark, all of them are text."""
+def _parse(
+    text: _Text, decimal: str, verbatim: Callable[[str], bool], empty: list[str]
+) -> pd.DataFrame:
     stream = text.lines()
     names: list[str] = next(text.records(stream), [])
     n_lines = text.data.count(b"\n") or text.data.count(b"\r")
@@ -128,7 +131,8 @@ def _parse(text: _Text, decimal: str | None, empty: list[str]) -> pd.DataFrame:
             warnings.simplefilter("error", pd.errors.ParserWarning)
             cells = pd.read_csv(
                 stream, sep=text.separator, header=None, names=range(len(names) + 1),
-                index_col=False, dtype=None if decimal else str, decimal=decimal or ".",
+                index_col=False, decimal=decimal,
+                dtype={i: str for i, name in enumerate(names) if verbatim(name)},
                 na_values=empty, keep_default_na=False, skip_blank_lines=False,
                 skipinitialspace=True, low_memory=False,
             )  # fmt: skip

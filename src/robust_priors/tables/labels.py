@@ -1,6 +1,7 @@
 """Which spellings of a label are the same label."""
 
 import logging
+import re
 import unicodedata
 from collections.abc import Callable, Collection
 
@@ -30,9 +31,18 @@ def answer_key(label: object) -> str:
 
 def key_among(labels: Collection[object]) -> Callable[[object], str]:
     """Return the key that tells apart the labels of a column that holds these."""
-    if set(map(answer_key, labels)) != {"yes", "no"}:
-        return label_key
-    return lambda label: _DIGITS.get(key := answer_key(label), key)
+    if set(map(answer_key, labels)) == {"yes", "no"}:
+        return lambda label: _DIGITS.get(key := answer_key(label), key)
+    # 0.5, 0.50 and 0,5 are one level, unless the column has codes such as 1.1 beside 1.10.
+    distinct = len(set(map(_number_key, labels))) == len(set(map(label_key, labels)))
+    return _number_key if distinct else label_key
+
+
+def _number_key(label: object) -> str:
+    key = label_key(label)
+    if not re.fullmatch(r"-?\d+[.,]\d+", key):
+        return key
+    return key.replace(",", ".").rstrip("0").removesuffix(".")
 
 
 def report_lone_labels(name: str, labels: Collection[object]) -> None:

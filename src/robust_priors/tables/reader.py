@@ -21,7 +21,7 @@ import pandas as pd
 from robust_priors._messages import require
 from robust_priors.tables import layout, limits
 from robust_priors.tables.delimited import Spelling, read_delimited
-from robust_priors.tables.names import match_name
+from robust_priors.tables.names import match_name, name_key
 
 _CHUNK_BYTES = 2**22
 
@@ -49,11 +49,11 @@ def read_table(
     encoding: str | None = None,
     decimal: str | None = None,
     missing: Collection[str] = layout.MISSING,
-    verbatim: bool = False,
+    verbatim: Collection[str] | None = (),
 ) -> Table:
     """Read the table whose header holds the `expected` names; the path "-" is standard input.
 
-    With `verbatim`, the numbers of a text file stay text.
+    In a text file, the numbers of the `verbatim` columns stay text; None stands for all columns.
     """
     source = "standard input" if str(path) == "-" else str(path)
     data = _read_bytes(path, source)
@@ -65,7 +65,10 @@ def read_table(
     elif data.startswith(b"PK\x03\x04"):
         cells = _workbook_cells(data, expected, source)
     else:
-        spelling = Spelling(encoding, decimal, verbatim)
+        keys = set(map(name_key, verbatim or ()))
+        spelling = Spelling(
+            encoding, decimal, lambda name: verbatim is None or name_key(name) in keys
+        )
         cells, separator, mark = read_delimited(data, expected, source, spelling)
     cells = layout.tidy(cells, source, laid_out=not parquet, missing=missing)
     return Table(source, cells, separator, mark)
