@@ -210,6 +210,7 @@ def threads():
         ("Default regressor, 500x5000", rp.PriorRegressor(), "gaussian", (500, 5000)),
         ("Default regressor, 300000x50", rp.PriorRegressor(), "gaussian", (300_000, 50)),
         ("Default classifier, 20000x50", rp.PriorClassifier(), "binomial", (20_000, 50)),
+        ("Default classifier, 200000x50", rp.PriorClassifier(), "binomial", (200_000, 50)),
         ("Logistic lasso, 20000x100", rp.PriorClassifier(l1_ratio=1), "binomial", (20_000, 100)),
         ("Logistic lasso, 100000x50", rp.PriorClassifier(l1_ratio=1), "binomial", (100_000, 50)),
     ]:

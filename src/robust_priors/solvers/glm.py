@@ -1,11 +1,12 @@
 """Logistic and Poisson problems, handed to the iterative solvers."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from robust_priors._caching import cached_property
-from robust_priors._typing import Floats, Indices
+from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.solvers.derivatives import Responses
 from robust_priors.solvers.design import Design, stack
@@ -22,6 +23,17 @@ from robust_priors.solvers.sparse import SparseRows
 _EXACTLY = Stopping(tol=1e-9)
 # Rounding blurs a slope by up to this share of the mean count.
 _SLOPE_NOISE = 1e-12
+
+
+class _Unknowns(NamedTuple):
+    """The intercept, and then the coefficients or the coordinates of a basis."""
+
+    columns: Floats  # (unknowns, rows)
+    mean_squares: Floats
+    stiffness: Floats
+
+    def take(self, chosen: Flags | slice) -> "_Unknowns":
+        return _Unknowns._make(part[chosen] for part in self)
 
 
 @dataclass(frozen=True)
@@ -64,19 +76,16 @@ class Glm:
         """Solve from the largest theta to the smallest, each start drawn from the last."""
         if isinstance(self.design.rows, SparseRows):
             return self.elastic_net(centre, ridge.penalty, stopping).path(thetas).about(centre)
-        design, stacked, shifted = self.design, self.design.stacked, self._about(centre)
-        if stacked is not None and _needs_no_basis(ridge, thetas / max(self._mean, 1.0)):
-            stiffness = np.concatenate([[0.0], ridge.penalty.l2])
-            x, n_iter, status = shifted._path(stacked, design.squares, stiffness, thetas, stopping)
+        design, shifted = self.design, self._about(centre)
+        if design.stacked is not None and _needs_no_basis(ridge, thetas / max(self._mean, 1.0)):
+            unknowns = self._unknowns(design.stacked, design.squares, ridge.penalty.l2)
+            x, n_iter, status = shifted._path(unknowns, thetas, stopping)
             coef = x[:, 1:]
         else:
             basis = ridge.basis
-            columns, squares = (
-                stack(self.root_weights, basis.vectors),
-                np.ones(basis.vectors.shape[1]),
-            )
-            stiffness = np.concatenate([np.zeros(1 + basis.n_free), 1 / basis.eigenvalues])
-            x, n_iter, status = shifted._path(columns, squares, stiffness, thetas, stopping)
+            stiffness = np.concatenate([np.zeros(basis.n_free), 1 / basis.eigenvalues])
+            unknowns = self._unknowns(stack(self.root_weights, basis.vectors), 1.0, stiffness)
+            x, n_iter, status = shifted._path(unknowns, thetas, stopping)
             coef = basis.to_coef(x[:, 1:])
         return Path(coef, x[:, 0], n_iter, status).about(centre)
 
@@ -117,59 +126,45 @@ class Glm:
     def _mean(self) -> float:
         return float(self.root_weights**2 @ self.y) / self.design.total_weight
 
-    def _solve_unpenalised(self, vectors: Floats, stopping: Stopping) -> Solutions:
-        squares, stiffness = np.ones(vectors.shape[1]), np.zeros(1 + vectors.shape[1])
-        return self._solve(
-            stack(self.root_weights, vectors), squares, stiffness, np.zeros(1), stopping
-        )
+    def _unknowns(
+        self, columns: Floats, squares: Floats | float, stiffness: Floats | float
+    ) -> _Unknowns:
+        """Describe the columns below the intercept's by their sums of squares and stiffness."""
+        unknowns = _Unknowns(columns, np.ones(len(columns)), np.zeros(len(columns)))
+        unknowns.mean_squares[1:] = squares / self.design.total_weight
+        unknowns.stiffness[1:] = stiffness
+        return unknowns
 
-    def _path(
-        self,
-        columns: Floats,
-        squares: Floats,
-        stiffness: Floats,
-        thetas: Floats,
-        stopping: Stopping,
-    ) -> Solutions:
+    def _solve_unpenalised(self, vectors: Floats, stopping: Stopping) -> Solutions:
+        unknowns = self._unknowns(stack(self.root_weights, vectors), 1.0, 0.0)
+        return self._solve(unknowns, np.zeros(1), stopping)
+
+    def _path(self, unknowns: _Unknowns, thetas: Floats, stopping: Stopping) -> Solutions:
         """Solve at thetas from 0 to inf, in any order."""
-        whole = Solutions.empty(len(thetas), len(columns))
+        x, n_iter, status = Solutions.empty(len(thetas), len(unknowns.columns))
         order = np.argsort(-thetas)
         n_infinite = np.count_nonzero(thetas == np.inf)
         at_prior, finite = order[:n_infinite], order[n_infinite:]
         if at_prior.size:
-            free = stiffness == 0
-            whole.x[at_prior[:, None], free], whole.n_iter[at_prior], whole.status[at_prior] = (
-                self._solve(
-                    columns[free], squares[free[1:]], stiffness[free], np.zeros(1), stopping
-                )
-            )
+            free = unknowns.stiffness == 0
+            found = self._solve(unknowns.take(free), np.zeros(1), stopping)
+            x[at_prior[:, None], free], n_iter[at_prior], status[at_prior] = found
         if finite.size:
-            whole.x[finite], whole.n_iter[finite], whole.status[finite] = self._solve(
-                columns, squares, stiffness, thetas[finite], stopping
-            )
-        return whole
+            found = self._solve(unknowns, thetas[finite], stopping)
+            x[finite], n_iter[finite], status[finite] = found
+        return Solutions(x, n_iter, status)
 
-    def _solve(
-        self,
-        columns: Floats,
-        squares: Floats,
-        stiffness: Floats,
-        thetas: Floats,
-        stopping: Stopping,
-    ) -> Solutions:
-        """Solve at finite, decreasing thetas. Only `squares` has no entry for the intercept."""
-        solved = slice(0 if self.fit_intercept else 1, None)
-        out = Solutions.empty(len(thetas), len(columns[solved]))
+    def _solve(self, unknowns: _Unknowns, thetas: Floats, stopping: Stopping) -> Solutions:
+        """Solve at finite, decreasing thetas."""
+        solved = unknowns if self.fit_intercept else unknowns.take(slice(1, None))
+        out = Solutions.empty(len(thetas), len(solved.columns))
         if self.fit_intercept:
             out.x[0, 0] = self._first_level()
         # Without an offset or columns, that first level is the best one.
-        if len(columns) > 1 or (self.fit_intercept and self.offset.any()):
-            mean_squares = np.concatenate([[1.0], squares / self.design.total_weight])
+        if len(unknowns.columns) > 1 or (self.fit_intercept and self.offset.any()):
             rate = min(self._mean, 1 - self._mean) if self.family is Family.BINOMIAL else self._mean
-            coordinates = Coordinates(
-                columns[solved], mean_squares[solved], stiffness[solved],
-                may_separate=not stiffness[1:].all(), events=rate * self.design.total_weight,
-            )  # fmt: skip
+            may_separate = not unknowns.stiffness[1:].all()
+            coordinates = Coordinates(*solved, may_separate, rate * self.design.total_weight)
             # Large counts turn a small error in the linear predictor into a steep slope.
             stopping = stopping.times(max(self._mean, 1.0) ** -0.5)
             newton_path(coordinates, self._responses(self.offset), thetas, stopping, out)

@@ -21,6 +21,7 @@ _SEPARATORS = ",;\t|"
 # Short of a whole page of text, legacy code pages cannot be told apart.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _DIALECT_SAMPLE_ROWS = 20
+# Of so many first cells, a majority of so many settles the decimal mark.
 _MARK_SAMPLE_CELLS, _MARK_EVIDENCE = 20_000, 1000
 
 
@@ -62,9 +63,11 @@ def read_delimited(
         # A comma that separates nothing may be a decimal mark, and then "1.234" is no fraction.
         doubtful = text.separator != "," and b"," in data
         mark = spelling.decimal or (_evident_mark(text) if doubtful else ".")
-        # Where the mark is unknown, or is the separator, `Cells` reads the numbers from text.
-        verbatim = spelling.verbatim if mark not in {None, text.separator} else lambda _: True
-        parse = partial(_parse, text, "," if mark == "," != text.separator else ".", verbatim)
+        if mark is None or mark == text.separator:
+            # Every cell stays text, from which `Cells` reads the numbers.
+            parse = partial(_parse, text, ".", lambda _: True)
+        else:
+            parse = partial(_parse, text, mark, spelling.verbatim)
         cells = parse(["", "NA"])
         if cells.isna().to_numpy().all(axis=1).any() and b"NA" in data:
             # A row of nothing but NA is data, unlike a blank one, so it must stay text.
