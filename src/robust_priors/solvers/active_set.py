@@ -19,7 +19,7 @@ import numpy as np
 from robust_priors._typing import Floats, Indices
 from robust_priors.solvers import cholesky
 from robust_priors.solvers.columns import RowWork, evaluate, fill_hessian
-from robust_priors.solvers.compiled import add_scaled, assign, inner, kernel, subroutine
+from robust_priors.solvers.compiled import add_scaled, assign, inner, lean_kernel, subroutine
 from robust_priors.solvers.derivatives import GAUSSIAN, Responses
 from robust_priors.solvers.path import CONVERGED, ITERATION_LIMIT, SEPARATED, Solutions, Stopping
 from robust_priors.solvers.penalty import Penalty
@@ -84,7 +84,7 @@ def active_set_path(
     _follow(columns, responses, penalty, thetas, stopping.tol, stopping.max_iter, state, out)
 
 
-@kernel
+@lean_kernel
 def _follow(
     columns: Floats,
     responses: Responses,

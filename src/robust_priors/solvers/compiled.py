@@ -46,10 +46,19 @@ event.register("numba:compile", _CompilationNotice())
 
 def kernel(function: _Function) -> _Function:
     """Compile `function` on its first call, and cache it on disk if a folder is writable."""
+    return _cached(function, _OPTIONS)
+
+
+def lean_kernel(function: _Function) -> _Function:
+    """Compile a kernel that allocates nothing, so that it counts no references to its arrays."""
+    return _cached(function, _OPTIONS | {"_nrt": False, "no_cfunc_wrapper": True})
+
+
+def _cached(function: _Function, options: dict[str, Any]) -> _Function:
     try:
-        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(_Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:
-        return cast(_Function, numba.njit(**_OPTIONS)(function))
+        return cast(_Function, numba.njit(**options)(function))
 
 
 def subroutine(function: _Function) -> _Function:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_priors._typing import Floats
-from robust_priors.solvers.compiled import subroutine
+from robust_priors.solvers.compiled import inlined
 from robust_priors.solvers.families import LARGEST_LOG_MEAN, Family
 
 GAUSSIAN, BINOMIAL, POISSON = (int(family) for family in Family)
@@ -25,7 +25,7 @@ class Responses(NamedTuple):
     root_weights: Floats
 
 
-@subroutine
+@inlined
 def differentiate_rows(
     responses: Responses, start: int, values: Floats, eta: Floats, curvature: Floats
 ) -> float:
@@ -65,7 +65,7 @@ def differentiate_rows(
     return np.int64(move_bits).view(np.float64)
 
 
-@subroutine
+@inlined
 def _exp(x: float) -> float:
     """Return `math.exp(x)` to 14 digits, in a form that the compiler can vectorise."""
     x = min(max(x, -LARGEST_LOG_MEAN), LARGEST_LOG_MEAN)

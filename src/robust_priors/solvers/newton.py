@@ -23,7 +23,7 @@ from robust_priors.solvers.compiled import (
     assign,
     inlined,
     inner,
-    kernel,
+    lean_kernel,
     subroutine,
     weighted_norm,
 )
@@ -111,7 +111,7 @@ def newton_path(
         )  # fmt: skip
 
 
-@kernel
+@lean_kernel
 def _follow(
     coordinates: Coordinates, responses: Responses, thetas: Floats, log_thetas: Floats, first: int,
     tol: float, max_iter: int, work: _Work, conjugate: Floats | None, out: Solutions,
@@ -133,7 +133,7 @@ def _follow(
         record(work.differences, log_thetas, t, work.point)
 
 
-@subroutine
+@inlined
 def _minimise(
     coordinates: Coordinates, responses: Responses, x: Floats, work: _Work,
     conjugate: Floats | None, unbounded: bool, tol: float, max_iter: int,
