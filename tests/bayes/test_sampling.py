@@ -1,6 +1,7 @@
 """The sampler's parts, its mixing on hard posteriors, and how it runs."""
 
 import _thread
+import signal
 import subprocess
 import sys
 import threading
@@ -105,7 +106,10 @@ def test_the_seed_alone_sets_the_draws(monkeypatch, estimator, shrinkage):
     assert (model.set_params(random_state=1).fit(X, y > 0).posterior_["tau"] != first["tau"]).all()
 
 
-def test_ctrl_c_stops_a_long_run():
+def test_ctrl_c_stops_a_long_run(request):
+    # A shell starts its background jobs with Ctrl-C ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     model = BayesianRegressor(shrinkage="lasso").fit(*problem(10, 20))
     threading.Timer(0.3, _thread.interrupt_main).start()
     start = time.process_time()
