@@ -98,7 +98,7 @@ def _by_update(
         left, singular, right = np.linalg.svd(
             root_left_over[:, None] * columns, full_matrices=False
         )
-        gains = (singular > svd_noise(rows) * singular[0]) * singular / (singular**2 + thetas[t])
+        gains = (singular > svd_noise(rows) * singular[:1]) * singular / (singular**2 + thetas[t])
         second[t] = ((root_left_over * projection) @ left * gains) @ right
     coef = basis.to_coef(basis.shrinkage(even_thetas) * (projection - second @ columns.T))
     coef[:, loose] += second * extra
