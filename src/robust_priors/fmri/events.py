@@ -117,10 +117,11 @@ def _chosen(table: Table, trials: Any) -> tuple[Flags, list[str]]:
     else:
         chosen = np.ones(n_rows, bool)
         for name, values in (trials or {}).items():
-            column, wanted = table.cells[table.find(name)], np.ravel(values).tolist()
-            matches = [_matches(column, value) for value in wanted]
+            labels = pd.Series(_labels(table.cells[table.find(name)]))
+            wanted = np.ravel(values).tolist()
+            matches = [_matches(labels, value) for value in wanted]
             absent = [
-                f"No event has the {name} {str(value)!r}. {suggestion(value, _labels(column))}"
+                f"No event has the {name} {str(value)!r}. {suggestion(value, labels)}"
                 for value, rows in zip(wanted, matches, strict=True)
                 if not rows.any()
             ]
@@ -134,9 +135,8 @@ def _chosen(table: Table, trials: Any) -> tuple[Flags, list[str]]:
     return chosen, notices
 
 
-def _matches(column: pd.Series, value: object) -> Flags:
+def _matches(labels: pd.Series, value: object) -> Flags:
     """Compare text as it is spelled, and a number or a truth value by what it means."""
-    labels = pd.Series(_labels(column))
     if isinstance(value, bool):
         return (labels.map(label_key) == label_key(value)).to_numpy()
     if isinstance(value, int | float) and not np.isnan(value):

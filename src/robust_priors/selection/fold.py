@@ -34,7 +34,7 @@ class Plan:
     stopping: Stopping
 
     def is_dense_ridge(self, sample: Sample) -> bool:
-        """Tell whether the ridge solvers serve, rather than those for an elastic net."""
+        """Tell whether every fit is in closed form, or by Newton's method for ridge."""
         return not (self.l1_ratio or self.bounds or sample.is_sparse)
 
 

@@ -16,8 +16,8 @@ _MANY_ROWS = 10_000
 def default_fold_count(shape: tuple[int, int], *, averaging: bool, classifying: bool) -> int:
     """Return 10, or fewer for a large table, where an average hardly depends on the count.
 
-    Two threads then get even shares: a classifier's fit on all rows is one more job, while a tall
-    Gaussian one costs nothing.
+    With many rows there are four costly jobs, which suits two threads: a classifier's fit on all
+    rows is one of them, while a tall Gaussian one costs nothing.
     """
     if not averaging or shape[0] * shape[1] < LARGE_TABLE:
         return 10
