@@ -18,9 +18,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from timing import print_header, print_row
 
-from robust_priors import PriorClassifier, PriorRegressor
+from robust_priors import PriorClassifier, PriorRegressor, RangeWarning
 
 SETTINGS = [("regression", 20), ("regression", 40), ("regression", 300), ("classification", 30)]
+FLAWED_SETTINGS = [(task, n) for task in ("regression", "classification") for n in (40, 150)]
 TEST_ROWS = 500
 FEWEST_OF_A_CLASS = 5
 
@@ -65,8 +66,10 @@ def loss(model, X, y):
     return -np.log(np.maximum(chance_of_truth, 1e-15)).mean()
 
 
-def table_ratios(entry, n_rows, repeats, seed, others):
+def table_losses(entry, n_rows, repeats, seed, others, flawed):
+    """Return each model's test loss in each draw, and the variance of the test responses."""
     warnings.filterwarnings("ignore", module="sklearn")
+    warnings.simplefilter("ignore", RangeWarning)
     X, y = load(entry)
     if len(y) < n_rows + 20:
         return None
@@ -79,15 +82,61 @@ def table_ratios(entry, n_rows, repeats, seed, others):
             continue
         # A best case for an expert: the signs of a fit to all rows outside the training set.
         signs = np.sign(Ridge(0.1 * len(rest)).fit(scale(X[rest]), y[rest]).coef_)
-        test = rest[:TEST_ROWS]
-        losses.append(
-            {
-                name: loss(model.fit(X[train], y[train]), X[test], y[test])
-                for name, model in contenders(entry["task"], signs, others).items()
-            }
+        models, training, test = (
+            contenders(entry["task"], signs, others),
+            X[train],
+            rest[:TEST_ROWS],
         )
-    means = pd.DataFrame(losses).mean()
-    return (means / means.pop("peer")).rename(entry["item"])
+        if flawed:
+            models = {name: models[name] for name in ("peer", "Default")}
+            training[tuple(rng.choice(np.argwhere(training)))] *= 100
+        losses.append(
+            {name: loss(m.fit(training, y[train]), X[test], y[test]) for name, m in models.items()}
+            | {"variance": y[test].var()}
+        )
+    return pd.DataFrame(losses)
+
+
+def panel_losses(entries, task, n_rows, options, flawed):
+    """Return the losses of all tables of a task, indexed by table and draw."""
+    entries = [entry for entry in entries if entry["task"] == task]
+    results = Parallel(-1)(
+        delayed(table_losses)(entry, n_rows, options.repeats, options.seed, options.others, flawed)
+        for entry in entries
+    )
+    return pd.concat(dict(zip([entry["item"] for entry in entries], results, strict=True)))
+
+
+def table_ratios(losses):
+    means = losses.groupby(level=0).mean()
+    return means.div(means["peer"], axis=0)
+
+
+def geometric_mean(ratios):
+    return f"{np.exp(np.log(ratios).mean()):.3f}"
+
+
+def worst(ratios):
+    return f"{ratios.max():.3f} ({ratios.idxmax()})"
+
+
+def print_clean(entries, options):
+    columns = list(contenders("regression", np.zeros(1), options.others))[1:]
+    print_header("Task, training rows", *columns, "Worst table, default")
+    for task, n_rows in SETTINGS:
+        ratios = table_ratios(panel_losses(entries, task, n_rows, options, flawed=False))
+        means = (geometric_mean(ratios[name]) if name in ratios else "" for name in columns)
+        print_row(f"{task}, {n_rows}", *means, worst(ratios["Default"]))
+
+
+def print_flawed(entries, options):
+    print_header("Task, training rows", "One cell times 100", "Worst table", "R² lower by over .1")
+    for task, n_rows in FLAWED_SETTINGS:
+        losses = panel_losses(entries, task, n_rows, options, flawed=True)
+        ratios = table_ratios(losses)["Default"]
+        ruined = (losses["Default"] - losses["peer"] > 0.1 * losses["variance"]).mean()
+        share = f"{ruined:.1%} of draws" if task == "regression" else ""
+        print_row(f"{task}, {n_rows}", geometric_mean(ratios), worst(ratios), share)
 
 
 def main():
@@ -96,23 +145,13 @@ def main():
     parser.add_argument("--repeats", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--others", action="store_true", help="add more scikit-learn models")
+    parser.add_argument("--only", choices=["clean", "flawed"])
     options = parser.parse_args()
     entries = pd.read_csv(options.tables, keep_default_na=False).to_dict("records")
-    columns = list(contenders("regression", np.zeros(1), options.others))[1:]
-    print_header("Task, training rows", *columns, "Worst table, default")
-    for task, n_rows in SETTINGS:
-        results = Parallel(-1)(
-            delayed(table_ratios)(entry, n_rows, options.repeats, options.seed, options.others)
-            for entry in entries
-            if entry["task"] == task
-        )
-        ratios = pd.DataFrame([result for result in results if result is not None])
-        means = np.exp(np.log(ratios).mean())
-        print_row(
-            f"{task}, {n_rows}",
-            *(f"{means[name]:.3f}" if name in means else "" for name in columns),
-            f"{ratios['Default'].max():.3f} ({ratios['Default'].idxmax()})",
-        )
+    if options.only != "flawed":
+        print_clean(entries, options)
+    if options.only != "clean":
+        print_flawed(entries, options)
 
 
 if __name__ == "__main__":

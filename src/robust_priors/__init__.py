@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from robust_priors.estimators.heuristics import MedianSplit as MedianSplit
     from robust_priors.estimators.heuristics import TakeTheBestClassifier as TakeTheBestClassifier
     from robust_priors.estimators.heuristics import TallyingClassifier as TallyingClassifier
+    from robust_priors.estimators.outliers import RangeWarning as RangeWarning
     from robust_priors.estimators.regressor import PriorRegressor as PriorRegressor
     from robust_priors.estimators.splitting import ObjectKFold as ObjectKFold
     from robust_priors.evaluation.entropy import normalized_entropy as normalized_entropy
@@ -38,6 +39,7 @@ _HOMES = {
     "ObjectKFold": "estimators.splitting",
     "PriorClassifier": "estimators.classifier",
     "PriorRegressor": "estimators.regressor",
+    "RangeWarning": "estimators.outliers",
     "SeparationWarning": "estimators.base",
     "TakeTheBestClassifier": "estimators.heuristics",
     "TallyingClassifier": "estimators.heuristics",

@@ -76,6 +76,7 @@ def test_tau_mixes_when_the_centre_is_the_truth(shrinkage):
     assert model.summary().loc["(tau)", "ess"] > 800
 
 
+@pytest.mark.filterwarnings("ignore::robust_priors.RangeWarning")
 def test_log_odds_in_the_hundreds():
     X, y = problem(200, 3)
     X[:20] *= 200

@@ -80,3 +80,18 @@ def test_bad_arguments():
     X[41, 2] = np.nan
     with pytest.raises(ValueError, match="column 'x2', row 41"):
         compare(X, y)
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_subject_is_never_both_trained_and_tested_on(named):
+    rng, subject = np.random.default_rng(0), np.arange(120) % 30
+    X, y = rng.standard_normal((30, 6))[subject], rng.standard_normal(30)[subject]
+    models, groups = [KNeighborsRegressor(1)], subject if named else None
+    results = compare(X, y, models, train_sizes=[90], repeats=20, groups=groups)
+    assert results["value"].mean() > y.var()
+
+
+def test_the_standard_models_can_impute():
+    X, y = make(n=40)
+    X[::7, 1] = np.nan
+    assert np.isfinite(compare(X, y, repeats=1, missing="impute")["value"]).all()

@@ -9,8 +9,9 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 
 from robust_priors import PriorClassifier, PriorRegressor
-from robust_priors.evaluation.held_out import HeldOut, Rows, hold_out
+from robust_priors.evaluation.held_out import HeldOut, hold_out
 from robust_priors.evaluation.lineup import BASELINE, NO_PREDICTORS, rivals
+from robust_priors.evaluation.rows import Rows
 from robust_priors.report.held_out_plots import calibration_bins
 
 
@@ -29,8 +30,8 @@ def test_predictions_are_those_of_nested_cross_validation():
 
 
 def test_a_group_is_never_predicted_from_its_own_rows():
-    X, y = make(n=20)
-    groups = np.arange(60) % 20
+    X, y = make(n=8)
+    groups = np.arange(60) % 8
     X, models = pd.DataFrame(X[groups]), {"recall": KNeighborsRegressor(1)}
     assert not hold_out(models, Rows(X, y[groups])).losses("recall").all()
     assert hold_out(models, Rows(X, y[groups], groups=groups)).losses("recall").all()

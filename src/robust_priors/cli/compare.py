@@ -70,6 +70,9 @@ def compare(
         train_sizes=train_sizes,
         repeats=repeats,
         task=task,
+        groups=training.rows.groups,
+        sample_weight=training.rows.sample_weight,
+        weight_kind=question.weight_kind,
         n_jobs=n_jobs,
         random_state=random_state,
     )

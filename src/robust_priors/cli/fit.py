@@ -1,7 +1,6 @@
 """robust-priors fit."""
 
 import json as json_module
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +10,6 @@ from robust_priors.cli.tuning import Tuning
 
 if TYPE_CHECKING:
     from robust_priors.cli.training import Training
-    from robust_priors.evaluation.held_out import Rows
 
 
 def fit(
@@ -44,9 +42,8 @@ def fit(
     from robust_priors.io.atomic import check_outputs, write_text
 
     check_outputs([out, report], [table, *question.prior_files])
-    aside = [name for name in (tuning.sample_weight, tuning.groups) if name]
-    training = prepare(table, question, reading, aside)
-    rows = _rows(training, tuning)
+    training = prepare(table, question, reading)
+    rows = training.rows
     model = rows.fit(tuning.estimator(training))
     if training.target.classes is not None:
         model.classes_ = training.target.classes[model.classes_]
@@ -63,23 +60,6 @@ def fit(
         print(json_module.dumps(_record(model, training), indent=2))
     else:
         _describe(model, training)
-
-
-def _rows(training: "Training", tuning: Tuning) -> "Rows":
-    from robust_priors.evaluation.held_out import Rows
-
-    cells, rows = training.cells, Rows(training.X, training.target.values)
-    if tuning.sample_weight:
-        name = cells.table.find(tuning.sample_weight)
-        weights = cells.numbers(name)
-        cells.require(name, weights >= 0, "is not a weight of 0 or more")
-        rows = replace(rows, sample_weight=weights)
-    if tuning.groups:
-        name = cells.table.find(tuning.groups)
-        groups = cells.labels(name).factorize()[0]
-        cells.require(name, groups >= 0, "names no group")
-        rows = replace(rows, groups=groups)
-    return rows
 
 
 def _record(model: Any, training: "Training") -> dict[str, Any]:

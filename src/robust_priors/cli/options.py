@@ -56,6 +56,13 @@ class Question:
     family
         gaussian for regression, binomial for classification, poisson for counts. By default, a
         target of text or of two values is classified, and any other is gaussian.
+    groups
+        A column whose equal values, such as one patient's, keep rows together in every test. By
+        default, an identifier that repeats.
+    sample_weight
+        A column of row weights.
+    weight_kind
+        Whether the weights count observations, or are only relative, as a survey's are.
     """
 
     target: str
@@ -66,6 +73,9 @@ class Question:
     missing: Literal["impute", "drop", "error"] = "impute"
     positive: str | None = None
     family: Literal["gaussian", "binomial", "poisson"] | None = None
+    groups: str | None = None
+    sample_weight: str | None = None
+    weight_kind: Literal["auto", "counts", "relative"] = "auto"
 
     @property
     def prior_files(self) -> list[Path]:

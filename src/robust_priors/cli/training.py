@@ -10,17 +10,21 @@ import numpy as np
 import pandas as pd
 
 from robust_priors._messages import listing, suggestion
+from robust_priors._typing import Floats, Indices
+from robust_priors.cli import checks
 from robust_priors.cli.notices import recorded_notices
 from robust_priors.cli.options import Question, Reading
 from robust_priors.estimators.arguments import NAMED_PRIORS
-from robust_priors.io.encoding import Column, by_feature, encode, learn_columns
+from robust_priors.evaluation.rows import Rows
+from robust_priors.io.encoding import Column, by_feature, encode, feature_key, learn_columns
 from robust_priors.io.given_prior import as_fixed, with_prior_levels
 from robust_priors.io.prior_files import PriorFile, read_prior_file
+from robust_priors.io.subjects import subject_columns
 from robust_priors.io.target import Target, read_target
-from robust_priors.priors import Fixed
 from robust_priors.report.provenance import Provenance
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.layout import row_listing
+from robust_priors.tables.names import name_key
 from robust_priors.tables.reader import Table, read_table
 
 _SIGNS = {"+": 1, "+1": 1, "1": 1, "-": -1, "-1": -1}
@@ -32,15 +36,20 @@ _notices = logging.getLogger(__name__)
 class Training:
     """A table, ready to fit."""
 
-    X: pd.DataFrame
+    rows: Rows
     target: Target
     columns: Sequence[Column]
     prior: Any  # None unless the user gave one
     directions: dict[str, int] | None
     imputing: bool
     counts: bool  # whether the family is Poisson
-    cells: Cells  # of the rows that are used
+    row_flags: Sequence[str]  # the flags that were given about weights and groups
     provenance: Provenance
+
+    @property
+    def X(self) -> pd.DataFrame:
+        """The predictors, indexed by the file's row numbers."""
+        return self.rows.X
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -52,32 +61,38 @@ class Training:
         return settings | ({"family": "poisson"} if self.counts else {})
 
 
-def prepare(
-    path: Path, question: Question, reading: Reading, aside: Sequence[str] = ()
-) -> Training:
-    """Read and encode a table. The columns `aside` have another use than predicting."""
+def prepare(path: Path, question: Question, reading: Reading) -> Training:
+    """Read and encode a table."""
     priors: list[Any] = [_read_prior(entry) for entry in question.prior or ()]
     given = [name for prior in priors if isinstance(prior, PriorFile) for name in prior.coef]
     signs = _directions(assignments("--direction", question.direction))
     with recorded_notices() as notices:
-        cells, columns = _usable_cells(path, question, reading, aside, named=[*signs, *given])
+        cells, columns, groups = _usable_cells(path, question, reading, named=[*signs, *given])
         columns = [with_prior_levels(column, given) for column in columns]
         X, target = encode(cells, columns), _target(cells, question)
+        rows = Rows(
+            X, target.values, _weights(cells, question), _groups(cells, groups, question),
+            question.weight_kind,
+        )  # fmt: skip
+        checks.report_outliers(X, target)
+        checks.report_units(rows, target.classes is not None)
+        directions = by_feature("--direction", signs, columns)
+        checks.report_contrary_signs(directions, rows, target)
         for position, prior in enumerate(priors):
             if isinstance(prior, PriorFile):
                 priors[position] = as_fixed(prior, columns, target)
-                _check_agreement(priors[position], X, target)
+                checks.report_contrary_prior(priors[position], rows, target)
     codings = list(filter(None, map(Column.describe, columns)))
     files = [file.name for file in question.prior_files]
     return Training(
-        X=X,
+        rows=rows,
         target=target,
         columns=columns,
         prior=priors[0] if len(priors) == 1 else priors or None,
-        directions=by_feature("--direction", signs, columns) or None,
+        directions=directions or None,
         imputing=question.missing == "impute",
         counts=question.family == "poisson",
-        cells=cells,
+        row_flags=[flag for flag in ("sample_weight", "groups") if getattr(question, flag)],
         provenance=Provenance(
             Path(cells.table.source).name, target.name, len(X), notices, codings, files
         ),
@@ -85,9 +100,9 @@ def prepare(
 
 
 def _usable_cells(
-    path: Path, question: Question, reading: Reading, aside: Sequence[str], named: Sequence[str]
-) -> tuple[Cells, list[Column]]:
-    """Return the rows that can be fitted, and the columns that can predict."""
+    path: Path, question: Question, reading: Reading, named: Sequence[str]
+) -> tuple[Cells, list[Column], str | None]:
+    """Return the rows that can be fitted, the columns that can predict, and the one of groups."""
     table = read_table(
         path,
         [question.target],
@@ -99,17 +114,46 @@ def _usable_cells(
     dropped = [table.find(name) for name in question.drop or ()]
     if dropped:
         _notices.info("Left out %s, as asked.", listing(dropped))
-    left_out = {target, *dropped, *map(table.find, aside)}
+    aside = [table.find(name) for name in (question.sample_weight, question.groups) if name]
     table = _without(table, table.cells[target].isna(), f"no value of {target!r}")
     cells = Cells(table, reading.decimal, reading.day_first)
-    columns = learn_columns(
-        cells,
-        [name for name in table.cells.columns if name not in left_out],
-        named=named,
-        categorical=[table.find(name) for name in question.categorical or ()],
-    )
+    others = [name for name in table.cells.columns if name not in {target, *aside}]
+    categorical = [table.find(name) for name in question.categorical or ()]
+    wanted = {feature_key(name).partition("=")[0] for name in [*named, *categorical]}
+    subjects = subject_columns(cells, [name for name in others if name_key(name) not in wanted])
+    groups = table.find(question.groups) if question.groups else next(iter(subjects), None)
+    for name in subjects:
+        use = " Its values are the groups: each one's rows are held out together." * (
+            name == groups
+        )
+        _notices.warning("Left out column %r, which looks like an identifier.%s", name, use)
+    predictors = [name for name in others if name not in {*dropped, *subjects}]
+    columns = learn_columns(cells, predictors, named=named, categorical=categorical)
     table = _handle_gaps(table, [column.name for column in columns], question.missing)
-    return replace(cells, table=table), columns
+    return replace(cells, table=table), columns, groups
+
+
+def _weights(cells: Cells, question: Question) -> Floats | None:
+    if not question.sample_weight:
+        return None
+    name = cells.table.find(question.sample_weight)
+    weights = cells.numbers(name)
+    cells.require(name, weights >= 0, "is not a weight of 0 or more")
+    if question.weight_kind == "counts":
+        cells.require(name, weights % 1 == 0, "is not a count")
+    if not weights.any():
+        raise ValueError(f"Every weight in column {name!r} is zero.")
+    return weights
+
+
+def _groups(cells: Cells, name: str | None, question: Question) -> Indices | None:
+    if name is None:
+        return None
+    groups = cells.labels(name).factorize()[0]
+    if question.groups:
+        cells.require(name, groups >= 0, "names no group")
+    # A row without an identifier is a subject of its own.
+    return np.where(groups < 0, groups.max() + np.cumsum(groups < 0), groups)
 
 
 def _target(cells: Cells, question: Question) -> Target:
@@ -144,19 +188,6 @@ def _read_prior(entry: str) -> str | PriorFile:
             f"--prior {entry!r} is no prior's name and no file. {suggestion(entry, names)}"
         )
     return read_prior_file(Path(entry))
-
-
-def _check_agreement(prior: Fixed, X: pd.DataFrame, target: Target) -> None:
-    """Point out a score that runs against two classes, as one made for the other class does."""
-    if target.classes is None or len(target.classes) != 2:
-        return
-    scores = X[list(prior.coef)].fillna(X.mean()).fillna(0) @ np.array(list(prior.coef.values()))
-    positive = target.values == 1
-    if scores[positive].mean() < scores[~positive].mean():
-        _notices.warning(
-            "The prior gives lower scores to rows with %r. If it predicts %r, name that class "
-            "with --positive.", *map(str, target.classes[::-1]),
-        )  # fmt: skip
 
 
 def _handle_gaps(table: Table, predictors: Sequence[str], missing: str) -> Table:

@@ -33,10 +33,6 @@ class Tuning:
         Multiply a column's penalty, as COLUMN=FACTOR; 0 leaves it unpenalised.
     class_weight
         Give the classes equal total weight.
-    sample_weight
-        A column of row weights.
-    groups
-        A column whose equal values keep rows together in cross-validation.
     fit_intercept
         Fit an intercept.
     standardize
@@ -66,8 +62,6 @@ class Tuning:
     cv: int | None = None
     penalty_factor: Names = None
     class_weight: Literal["balanced"] | None = None
-    sample_weight: str | None = None
-    groups: str | None = None
     fit_intercept: bool = True
     standardize: bool = True
     tol: float | None = None
@@ -91,7 +85,7 @@ class Tuning:
         given = vars(self) | training.settings | {"prior": training.prior}
         given = {key: value for key, value in given.items() if value is not None and key != "bayes"}
         accepted = model.get_params().keys()
-        for key in given.keys() - accepted - (set() if self.bayes else {"sample_weight", "groups"}):
+        for key in [*(given.keys() - accepted), *(training.row_flags if self.bayes else ())]:
             raise ValueError(f"--{key.replace('_', '-')} {self._misfit(key)}.")
         given |= self._parsed(training)
         if self.bayes and given.get("prior", "auto") == "auto":

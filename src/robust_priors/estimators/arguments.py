@@ -1,12 +1,13 @@
 """Turning constructor arguments, which may speak of columns by name, into arrays and priors."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence, Sized
+from collections.abc import Hashable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from robust_priors import priors
@@ -31,7 +32,7 @@ class Columns:
     @classmethod
     def of(cls, X: Any, count: int) -> "Columns":
         """Describe X as the user gave it."""
-        return cls(count, list(X.columns) if hasattr(X, "columns") else None)
+        return cls(count, None if (frame := as_frame(X)) is None else frame.columns)
 
     def position(self, argument: str, label: Hashable) -> int:
         """Return where a named column stands. An array's columns go by number, or as x0, x1."""
@@ -57,7 +58,7 @@ class Columns:
             expected += f" and each of the {n_responses} classes, classes first"
         if given is None or is_named(given):
             table = np.full((n_responses, self.count), default)
-            for label, value in () if given is None else given.items():
+            for label, value in () if given is None else by_name(given).items():
                 column = _as_floats(argument, value, expected)
                 if column.size != n_responses:
                     raise ValueError(f"{argument} needs {expected}, but {label!r} is {value!r}.")
@@ -85,9 +86,19 @@ class Columns:
         return {label: j for j, label in enumerate(self.labels)}
 
 
+def as_frame(X: Any) -> "nw.DataFrame[Any] | None":
+    """Return a pandas, polars or pyarrow table in the interface that they share; else None."""
+    return nw.from_native(X, eager_only=True) if nw.dependencies.is_into_dataframe(X) else None
+
+
 def is_named(values: Any) -> bool:
-    """Tell a dict or Series from an array or list."""
-    return hasattr(values, "items")
+    """Tell a dict, Series or table from an array or list."""
+    return hasattr(values, "items") or nw.dependencies.is_into_dataframe(values)
+
+
+def by_name(values: Any) -> Mapping[Any, Any]:
+    """Return the entries of a dict or Series, or the columns of a table."""
+    return values if hasattr(values, "items") else nw.from_native(values).to_dict(as_series=False)
 
 
 def resolve_directions(directions: Any, columns: Columns, n_responses: int = 1) -> Floats:
@@ -99,18 +110,22 @@ def resolve_directions(directions: Any, columns: Columns, n_responses: int = 1) 
 
 def resolve_penalty_factor(factor: Any, columns: Columns) -> Floats | MatrixPenalty:
     """Return one factor for each column, or the diagonalised matrix."""
-    if factor is None or np.ndim(factor) < 2:
+    entries = dict(by_name(factor).items()) if is_named(factor) else {}
+    square = len(entries) > 1 and all(_length(entry) == len(entries) for entry in entries.values())
+    if not square and (factor is None or entries or np.ndim(factor) < 2):
         factors = columns.values("penalty_factor", factor, 1.0)
         columns.require("penalty_factor", factors, factors >= 0, "non-negative")
         return factors[0]
+    if square:
+        factor = [_in_order(entry, list(entries)) for entry in entries.values()]
     matrix = _as_floats("penalty_factor", factor, "a square matrix")
     if matrix.shape != (columns.count, columns.count) or not np.isfinite(matrix).all():
         raise ValueError(
             f"A penalty_factor matrix needs finite numbers in the shape "
             f"{(columns.count, columns.count)}; its shape is {matrix.shape}."
         )
-    if hasattr(factor, "columns") and all(isinstance(label, str) for label in factor.columns):
-        order = np.argsort([columns.position("penalty_factor", label) for label in factor.columns])
+    if square and all(isinstance(label, str) for label in entries):
+        order = np.argsort([columns.position("penalty_factor", label) for label in entries])
         matrix = matrix[np.ix_(order, order)]
     if np.abs(matrix - matrix.T).max() > 1e-8 * np.abs(matrix).max():
         raise ValueError("A penalty_factor matrix must be symmetric.")
@@ -174,9 +189,15 @@ def resolve_priors(prior: Any, columns: Columns, directions: Floats) -> list[Pri
                 f"or a list of those, not {prior!r}."
             )
         prior = Fixed(prior)
+    return [_by_position(prior, columns, len(directions))]
+
+
+def _by_position(prior: Prior, columns: Columns, n_responses: int) -> Prior:
     if isinstance(prior, Fixed):
-        prior = replace(prior, coef=columns.values("prior", prior.coef, 0.0, len(directions)))
-    return [prior]
+        return replace(prior, coef=columns.values("prior", prior.coef, 0.0, n_responses))
+    if isinstance(prior, Cautious):
+        return replace(prior, heuristic=_by_position(prior.heuristic, columns, n_responses))
+    return prior
 
 
 def lists_priors(prior: Any, n_responses: int) -> bool:
@@ -206,6 +227,18 @@ def distinct_names(candidates: Sequence[Prior]) -> list[str]:
         seen[prior.name] += 1
         names.append(prior.name + (f"_{seen[prior.name]}" if seen[prior.name] > 1 else ""))
     return names
+
+
+def _length(entry: Any) -> int:
+    return len(entry) if isinstance(entry, Sized) and not isinstance(entry, str) else 0
+
+
+def _in_order(column: Any, labels: Sequence[Hashable]) -> list[Any]:
+    """List a column of a matrix by the labels of its rows if it has these, else as it stands."""
+    if not hasattr(column, "items"):
+        return list(column)
+    cells = dict(column.items())
+    return [cells[label] for label in labels] if cells.keys() == set(labels) else [*cells.values()]
 
 
 def _as_floats(argument: str, values: Any, expected: str) -> Floats:

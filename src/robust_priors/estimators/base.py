@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,9 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from robust_priors._messages import check_choice, check_positive
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators import arguments, inputs
-from robust_priors.estimators.splitting import count_objects, resolve_splits
+from robust_priors.estimators.outliers import describe_outliers, warn_of_outliers
+from robust_priors.estimators.splitting import checked_groups, resolve_folds, resolve_units
 from robust_priors.priors import Fixed, Zero
 from robust_priors.selection.fold import Plan
+from robust_priors.selection.folds import Folds
 from robust_priors.selection.search import Search, Select, search
 from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.solvers.families import Family
@@ -54,6 +56,7 @@ class PriorModel(BaseEstimator):
     penalty_factor: Any
     bounds: Any
     missing: str
+    weight_kind: Any
     fit_intercept: bool
     standardize: bool
     tol: float
@@ -72,7 +75,7 @@ class PriorModel(BaseEstimator):
         X : array-like, DataFrame or sparse matrix of shape (n_rows, n_columns)
         y : array-like of shape (n_rows,)
         sample_weight : array-like of shape (n_rows,), optional
-            Non-negative. If all are whole numbers, they count as repeated rows.
+            Non-negative: counts of rows, or relative weights. See `weight_kind`.
         offset : array-like of shape (n_rows,), optional
             Added to the linear predictor. With three or more classes, (n_rows, n_classes).
         groups : array-like of shape (n_rows,), optional
@@ -85,49 +88,60 @@ class PriorModel(BaseEstimator):
         """
         self._check_settings()
         imputing = self.missing == "impute"
-        features = self._features(X, reset=True, imputing=imputing)
-        y = inputs.checked_target(y, features.shape[0])
-        sample_weight = inputs.checked_weights(sample_weight, len(y))
-        response = self._response(y, sample_weight)
-        kept = response.weights > 0
-        rows = slice(None) if kept.all() else kept
-        sample = Sample(
-            X=features[rows],
-            y=response.y[:, rows],
-            weights=response.weights[rows],
-            offset=inputs.checked_offset(offset, len(y), len(response.y))[:, rows],
-            family=response.family,
-            fit_intercept=bool(self.fit_intercept),
-            # All the pairs of some objects tell little more than the objects themselves do.
-            n_observations=min(
-                inputs.effective_rows(sample_weight[rows]), count_objects(groups) or np.inf
-            ),
+        features, extent = inputs.training_features(
+            self, X, allow_nan=imputing, allow_sparse=not imputing
         )
+        y = inputs.checked_target(y, features.shape[0])
+        weights = inputs.checked_weights(sample_weight, len(y), counts=self.weight_kind == "counts")
+        response = self._response(y, weights)
         plan = self._plan(arguments.Columns.of(X, features.shape[1]), len(response.y))
-        _check_matrix_penalty(plan, sample)
         thetas = arguments.resolve_thetas(self.theta)
         hedged = self._hedges(plan)
         if hedged:
             plan = replace(plan, priors=[*plan.priors, Zero()])
-
+        selecting = bool(thetas is None or np.ndim(self.theta) or len(plan.priors) > 1)
         select: Select = self.select or ("min" if self.l1_ratio else "average")
-        splits = []
-        if thetas is None or np.ndim(self.theta) or len(plan.priors) > 1:
-            splits = resolve_splits(
-                self.cv, features, y, averaging=select == "average",
-                classes=response.classes, groups=groups, kept=kept, random_state=self.random_state,
+
+        kept = weights > 0
+        rows = slice(None) if kept.all() else kept
+        with_gaps, row_weights = features[rows], response.weights[rows]
+        fill_values = observed_means(with_gaps, row_weights) if imputing else None
+        complete = filled(with_gaps, fill_values)
+        groups = checked_groups(groups, len(y))
+        units = resolve_units(
+            complete, response.y[:, rows], weights[rows], self.weight_kind,
+            None if groups is None else groups[rows],
+            own_folds=selecting and isinstance(self.cv, Integral | None),
+        )  # fmt: skip
+        sample = Sample(
+            X=complete,
+            y=response.y[:, rows],
+            weights=row_weights,
+            offset=inputs.checked_offset(offset, len(y), len(response.y))[:, rows],
+            family=response.family,
+            fit_intercept=bool(self.fit_intercept),
+            n_observations=units.n_observations,
+            with_gaps=None if complete is with_gaps else with_gaps,
+        )
+        _check_matrix_penalty(plan, sample)
+        folds = Folds([])
+        if selecting:
+            folds = resolve_folds(
+                self.cv, features, y, units=units, classes=response.classes, groups=groups,
+                kept=kept, random_state=self.random_state, averaging=select == "average",
             )  # fmt: skip
-        fill_values, incomplete = None, None
-        if imputing:
-            fill_values = observed_means(sample.X, sample.weights)
-            if np.isnan(sample.X).any():
-                sample, incomplete = replace(sample, X=filled(sample.X, fill_values)), sample
+            numbers = np.flatnonzero(kept)
+            warn_of_outliers(
+                describe_outliers(with_gaps, inputs.feature_names(self), numbers, extent)
+                + describe_outliers(sample.y[:1].T, ["y"], numbers)
+            )
         result = search(
-            sample, plan, thetas=thetas, splits=splits, select=select,
-            n_jobs=self.n_jobs, incomplete=incomplete,
+            sample, plan, thetas=thetas, folds=folds, select=select, extent=extent,
+            n_jobs=self.n_jobs,
         )  # fmt: skip
         _warn_of_trouble(result, self.max_iter)
         self.fill_values_ = fill_values
+        self.weight_kind_ = units.weight_kind
         self.needs_offset_ = offset is not None
         self._store(result, arguments.distinct_names(plan.priors))
         if plan.bounds:
@@ -164,11 +178,6 @@ class PriorModel(BaseEstimator):
         tags.input_tags.sparse = self.missing != "impute"
         return tags
 
-    def _features(self, X: Any, *, reset: bool, imputing: bool) -> Any:
-        return inputs.checked_features(
-            self, X, reset=reset, allow_nan=imputing, allow_sparse=not imputing
-        )
-
     def _response(self, y: NDArray[Any], sample_weight: Floats) -> Response:
         raise NotImplementedError
 
@@ -180,7 +189,8 @@ class PriorModel(BaseEstimator):
         """Return the linear predictor, shaped (responses, rows)."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        X = self._features(X, reset=False, imputing=self.fill_values_ is not None)
+        imputing = self.fill_values_ is not None
+        X = inputs.checked_features(self, X, allow_nan=imputing, allow_sparse=not imputing)
         eta = np.atleast_2d(self.coef_) @ filled(X, self.fill_values_).T
         eta += np.reshape(self.intercept_, (-1, 1))
         if offset is not None:
@@ -192,6 +202,7 @@ class PriorModel(BaseEstimator):
     def _check_settings(self) -> None:
         check_choice("select", self.select, [None, "average", "min", "1se"])
         check_choice("missing", self.missing, ["error", "impute"])
+        check_choice("weight_kind", self.weight_kind, ["auto", "counts", "relative"])
         check_choice("fit_intercept", self.fit_intercept, [True, False])
         check_choice("standardize", self.standardize, [True, False])
         if not (isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1):
@@ -264,20 +275,20 @@ def _weighted_mean(weights: Floats, values: Floats) -> Floats:
     heaviest = values[weights.argmax()]
     if weights.max() == 1:
         return heaviest.copy()
-    flat = (values - heaviest).reshape(len(values), -1)
-    return heaviest + (weights @ flat).reshape(heaviest.shape)
+    # A value without weight may not be finite.
+    flat = (values[weights > 0] - heaviest).reshape(-1, heaviest.size)
+    return heaviest + (weights[weights > 0] @ flat).reshape(heaviest.shape)
 
 
 def _warn_of_trouble(result: Search, max_iter: int) -> None:
-    status = result.candidates.status
-    if (status == Status.SEPARATED).any():
+    if (result.candidates.status == Status.SEPARATED).any():
         warnings.warn(
             "Separation: unpenalised columns separate the classes (or the counts of 0), so their "
             "coefficients have no finite best value. Use a theta and penalty factors above 0.",
             SeparationWarning,
             stacklevel=3,
         )
-    if (status == Status.ITERATION_LIMIT).any() or result.losses.hit_iteration_limit:
+    if not result.converged:
         warnings.warn(
             f"The solver stopped at max_iter={max_iter} before it converged. Raise max_iter.",
             ConvergenceWarning,

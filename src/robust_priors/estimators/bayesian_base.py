@@ -19,6 +19,7 @@ from robust_priors.bayes.model import Belief, Schedule, Shrinkage
 from robust_priors.bayes.posterior import Posterior
 from robust_priors.bayes.predictive import central_interval, linear_draws
 from robust_priors.estimators import arguments, inputs
+from robust_priors.estimators.outliers import describe_outliers, warn_of_outliers
 from robust_priors.priors import Fixed, Tallying, Zero
 from robust_priors.solvers.sample import filled, observed_means
 
@@ -79,11 +80,16 @@ class BayesianModel(BaseEstimator):
         """
         self._check_settings()
         imputing = self.missing == "impute"
-        features = inputs.checked_features(self, X, reset=True, allow_nan=imputing)
+        features, extent = inputs.training_features(self, X, allow_nan=imputing)
         belief = self._belief(arguments.Columns.of(X, features.shape[1]))
         response = self._learn_response(inputs.checked_target(y, len(features)))
         if len(response) < 2:
             raise ValueError("A Bayesian model needs at least 2 rows, but X has 1 sample.")
+        rows = np.arange(len(response))
+        warn_of_outliers(
+            describe_outliers(features, inputs.feature_names(self), rows, extent)
+            + describe_outliers(response[:, None], ["y"], rows)
+        )
         self.fill_values_ = observed_means(features, np.ones(len(response))) if imputing else None
         self._training = filled(features, self.fill_values_).copy(), response.copy()
         schedule = Schedule(
@@ -217,7 +223,7 @@ class BayesianModel(BaseEstimator):
     def _features(self, X: Any) -> Floats:
         check_is_fitted(self)
         imputing = self.fill_values_ is not None
-        features = inputs.checked_features(self, X, reset=False, allow_nan=imputing)
+        features = inputs.checked_features(self, X, allow_nan=imputing)
         return filled(features, self.fill_values_)
 
     def _observed(self, X: Any, y: Any) -> tuple[Floats, Floats]:

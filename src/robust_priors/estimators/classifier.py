@@ -54,6 +54,7 @@ class PriorClassifier(ClassifierMixin, PriorModel):
         bounds: Any = None,
         class_weight: Any = None,
         missing: str = "error",
+        weight_kind: str = "auto",
         fit_intercept: bool = True,
         standardize: bool = True,
         tol: float = Stopping.tol,
@@ -71,6 +72,7 @@ class PriorClassifier(ClassifierMixin, PriorModel):
         self.bounds = bounds
         self.class_weight = class_weight
         self.missing = missing
+        self.weight_kind = weight_kind
         self.fit_intercept = fit_intercept
         self.standardize = standardize
         self.tol = tol
@@ -106,7 +108,10 @@ class PriorClassifier(ClassifierMixin, PriorModel):
 
     def _response(self, y: NDArray[Any], sample_weight: Floats) -> Response:
         self.classes_, codes = encoded_classes(y, sample_weight > 0)
-        weights = sample_weight * self._class_weights(np.bincount(codes, sample_weight))[codes]
+        weights = (
+            sample_weight
+            * self._class_weights(np.bincount(codes, sample_weight, len(self.classes_)))[codes]
+        )
         indicators = (codes == np.arange(len(self.classes_))[:, None]).astype(float)
         responses = indicators[1:] if len(indicators) == 2 else indicators
         return Response(Family.BINOMIAL, responses, weights, codes)
@@ -115,7 +120,7 @@ class PriorClassifier(ClassifierMixin, PriorModel):
         if self.class_weight is None:
             return np.ones(len(totals))
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            return totals.mean() / totals
+            return totals.mean() / np.where(totals > 0, totals, 1)
         if not isinstance(self.class_weight, dict):
             raise ValueError(
                 f"class_weight must be a dict, 'balanced' or None, not {self.class_weight!r}."

@@ -22,7 +22,7 @@ class _CueClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn each cue's validity, and each direction that was not given."""
-        cues = np.sign(inputs.checked_features(self, X, reset=True))
+        cues = np.sign(inputs.training_features(self, X)[0])
         y = inputs.checked_target(y, len(cues))
         weights = inputs.checked_weights(sample_weight, len(cues))
         classes, codes = inputs.encoded_classes(y, weights > 0)
@@ -53,9 +53,7 @@ class _CueClassifier(ClassifierMixin, BaseEstimator):
 
     def _decisions(self, X: Any) -> Floats:
         check_is_fitted(self, "directions_")
-        return self._decide(
-            np.sign(inputs.checked_features(self, X, reset=False)) * self.directions_
-        )
+        return self._decide(np.sign(inputs.checked_features(self, X)) * self.directions_)
 
     def _decide(self, votes: Floats) -> Floats:
         """Turn each cue's vote for the second class (-1, 0 or +1) into each row's decision."""
@@ -121,10 +119,10 @@ class MedianSplit(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column's median."""
-        self.medians_ = np.median(inputs.checked_features(self, X, reset=True), axis=0)
+        self.medians_ = np.median(inputs.training_features(self, X)[0], axis=0)
         return self
 
     def transform(self, X: Any) -> Floats:
         """Return the side of the median on which each value lies."""
         check_is_fitted(self, "medians_")
-        return np.sign(inputs.checked_features(self, X, reset=False) - self.medians_)
+        return np.sign(inputs.checked_features(self, X) - self.medians_)

@@ -11,6 +11,8 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from robust_priors._messages import listing
 from robust_priors._typing import Flags, Floats, Indices
+from robust_priors.selection.ranges import Range
+from robust_priors.selection.units import are_whole
 
 # The sum of the squares of larger numbers could overflow.
 _LARGEST = 1e100
@@ -23,15 +25,33 @@ def feature_names(estimator: BaseEstimator) -> list[str]:
     return [f"x{j}" for j in range(estimator.n_features_in_)]
 
 
+def training_features(
+    estimator: BaseEstimator, X: Any, *, allow_nan: bool = False, allow_sparse: bool = False
+) -> tuple[Any, Range]:
+    """Record the columns of X, and return it as `checked_features` does, with its range.
+
+    A column that varies by rounding error alone comes back constant: scaled up like any other, its
+    last digits would get an enormous coefficient.
+    """
+    X, extent = _checked(estimator, X, reset=True, allow_nan=allow_nan, allow_sparse=allow_sparse)
+    if (constant := extent.rounding_only()).any():
+        X = X.copy()
+        cells, column = (X.data, X.indices) if issparse(X) else (X, slice(None))
+        np.copyto(cells, extent.high[column], where=constant[column] & ~np.isnan(cells))
+        extent = Range(np.where(constant, extent.high, extent.low), extent.high)
+    return X, extent
+
+
 def checked_features(
-    estimator: BaseEstimator,
-    X: Any,
-    *,
-    reset: bool,
-    allow_nan: bool = False,
-    allow_sparse: bool = False,
+    estimator: BaseEstimator, X: Any, *, allow_nan: bool = False, allow_sparse: bool = False
 ) -> Any:
-    """Return X as a float64 array or CSR array; record its columns if `reset`, else check them."""
+    """Return X as a float64 array or CSR array, if it has the columns that were fitted."""
+    return _checked(estimator, X, reset=False, allow_nan=allow_nan, allow_sparse=allow_sparse)[0]
+
+
+def _checked(
+    estimator: BaseEstimator, X: Any, *, reset: bool, allow_nan: bool, allow_sparse: bool
+) -> tuple[Any, Range]:
     if (ready := _ready_array(estimator, X, reset=reset)) is not None:
         X = ready
         if reset:
@@ -43,13 +63,13 @@ def checked_features(
             accept_sparse=allow_sparse and "csr",
         )  # fmt: skip
     if issparse(X):
-        return _checked_sparse(estimator, csr_array(X))
-    cells = X.ravel(order="K")
-    if not np.vdot(cells, cells) < _LARGEST**2:
+        X = _checked_sparse(estimator, csr_array(X))
+    extent = Range.of(X, skip_nan=allow_nan)
+    if not np.maximum(-extent.low, extent.high).max() < _LARGEST:
         unusable = np.abs(X) >= _LARGEST if allow_nan else ~(np.abs(X) < _LARGEST)
         if unusable.any():
             _refuse_cell(estimator, X, *np.argwhere(unusable)[0])
-    return X
+    return X, extent
 
 
 def _ready_array(estimator: BaseEstimator, X: Any, *, reset: bool) -> Floats | None:
@@ -105,8 +125,8 @@ def checked_numbers(name: str, values: Any, n_rows: int) -> Floats:
     return numbers
 
 
-def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
-    """Return one non-negative weight for each row."""
+def checked_weights(sample_weight: Any, n_rows: int, *, counts: bool = False) -> Floats:
+    """Return one non-negative weight for each row; whole numbers, if they are `counts`."""
     if sample_weight is None:
         return np.ones(n_rows)
     weights = checked_numbers("sample_weight", sample_weight, n_rows)
@@ -116,6 +136,9 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
         raise ValueError(f"sample_weight is negative in row {np.argmax(weights < 0)}.")
     if not weights.any():
         raise ValueError("sample_weight is zero in every row; at least one must be non-zero.")
+    if counts and not are_whole(weights):
+        row = np.argmax(np.where(weights == np.rint(weights), weights, np.inf))
+        raise ValueError(f"sample_weight holds counts, but it is {weights[row]:g} in row {row}.")
     return weights
 
 
@@ -140,7 +163,10 @@ def checked_offset(offset: Any, n_rows: int, n_responses: int) -> Floats:
 
 
 def encoded_classes(y: NDArray[Any], counted: Flags) -> tuple[NDArray[Any], Indices]:
-    """Return the classes of the `counted` rows, and each row's position among them."""
+    """Return the classes of the `counted` rows, and each row's position among them.
+
+    If those rows have one class, as a bootstrap sample may, the others' classes join it.
+    """
     if y.dtype.kind == "f":
         checked_numbers("y", y, len(y))
     elif y.dtype.kind == "O":
@@ -151,17 +177,13 @@ def encoded_classes(y: NDArray[Any], counted: Flags) -> tuple[NDArray[Any], Indi
         check_classification_targets(y)
     classes = np.unique(y[counted])
     if len(classes) < 2:
+        classes = np.unique(y)
+    if len(classes) < 2:
         raise ValueError(
             f"A classifier needs at least two classes, but y has one class: "
-            f"{listing(classes)} in all {np.count_nonzero(counted)} rows that have weight."
+            f"{listing(classes)} in all {len(y)} rows."
         )
     return classes, np.minimum(classes.searchsorted(y), len(classes) - 1)
-
-
-def effective_rows(weights: Floats) -> float:
-    """Count observations: whole-number weights repeat a row, and any others are only relative."""
-    total = weights.sum()
-    return float(total if (weights == np.rint(weights)).all() else total**2 / (weights @ weights))
 
 
 def _refuse_text_columns(X: Any) -> None:

@@ -40,8 +40,9 @@ class PriorRegressor(RegressorMixin, PriorModel):
         one of least loss (the default with an L1 term), or that prior's largest theta within
         one standard error of it.
     cv : int, splitter or list of index pairs, optional
-        By default, 10 shuffled folds. To average on a table of 50,000 cells or more, 5; and 4
-        (for classes, 3) if it also has 10,000 rows.
+        By default, 10 shuffled folds. To average on a table of 50,000 cells or more, 5; and 3
+        if it also has 10,000 rows. Unless you give a splitter, counts are split as their rows
+        would be, and rows that are too alike for chance stay in one fold.
     penalty_factor : array-like, dict or matrix, optional
         Multiplies each column's penalty; 0 leaves a column unpenalised. A positive
         semidefinite matrix ``F`` makes the penalty ``theta / 2 * (w - c)' F (w - c)``.
@@ -52,6 +53,9 @@ class PriorRegressor(RegressorMixin, PriorModel):
         "poisson" models the logarithm of an expected count. Pass log exposure as the offset.
     missing : {"error", "impute"}, default "error"
         "impute" replaces each NaN of X by its column's mean, learned anew in every fold.
+    weight_kind : {"auto", "counts", "relative"}, default "auto"
+        Whether `sample_weight` counts independent observations, or is only relative, as survey
+        weights are. "auto" takes whole numbers as counts where the table could be one of counts.
     fit_intercept : bool, default True
         The intercept is never penalised.
     standardize : bool, default True
@@ -83,6 +87,8 @@ class PriorRegressor(RegressorMixin, PriorModel):
         One entry for each row of `cv_results_`.
     fill_values_ : ndarray of shape (n_columns,) or None
         What replaces NaN, with ``missing="impute"``.
+    weight_kind_ : {"counts", "relative"}
+        How the weights were read.
     needs_offset_ : bool
         Whether the fit had an offset.
     n_iter_ : int
@@ -110,6 +116,7 @@ class PriorRegressor(RegressorMixin, PriorModel):
         bounds: Any = None,
         family: str = "gaussian",
         missing: str = "error",
+        weight_kind: str = "auto",
         fit_intercept: bool = True,
         standardize: bool = True,
         tol: float = Stopping.tol,
@@ -127,6 +134,7 @@ class PriorRegressor(RegressorMixin, PriorModel):
         self.bounds = bounds
         self.family = family
         self.missing = missing
+        self.weight_kind = weight_kind
         self.fit_intercept = fit_intercept
         self.standardize = standardize
         self.tol = tol

@@ -1,15 +1,26 @@
 """Splitters, and turning the `cv` argument into pairs of row numbers."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import BaseCrossValidator, GroupKFold, StratifiedGroupKFold, check_cv
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import check_random_state
 
-from robust_priors._typing import Flags, Indices
-from robust_priors.selection.folds import Split, default_fold_count, shuffled_folds
+from robust_priors._typing import Flags, Floats, Indices
+from robust_priors.selection.folds import (
+    Folds,
+    Split,
+    counted_folds,
+    default_fold_count,
+    grouped_folds,
+    shuffled_folds,
+)
+from robust_priors.selection.units import Units, WeightKind
 
 
 class ObjectKFold(BaseCrossValidator):
@@ -68,65 +79,80 @@ def count_objects(groups: Any) -> int | None:
     return len(np.unique(groups)) if np.shape(groups)[1:] == (2,) else None
 
 
-def resolve_splits(
-    cv: Any,
-    X: Any,
-    y: Any,
-    *,
-    classes: Indices | None,
-    groups: Any,
-    kept: Flags,
-    random_state: Any,
-    averaging: bool = False,
-) -> list[Split]:
-    """Return the splits, as positions among the `kept` rows: those that have weight."""
-    if groups is not None and len(groups) != len(kept):
-        raise ValueError(f"X has {len(kept)} rows, but groups has {len(groups)}.")
+def resolve_units(
+    X: Any, y: Floats, weights: Floats, kind: WeightKind, groups: Any, *, own_folds: bool
+) -> Units:
+    """Tell what rows of positive weight stand for. A user's splitter is trusted to know copies."""
+    n_objects = count_objects(groups)
+    numbers = None if groups is None or n_objects else group_numbers(groups)
+    units = Units.of(X, y, weights, kind, groups=numbers, search=own_folds and groups is None)
+    # All the pairs of some objects tell little more than the objects themselves do.
+    return replace(units, n_observations=min(units.n_observations, n_objects or np.inf))
+
+
+def resolve_folds(
+    cv: Any, X: Any, y: Any, *, units: Units, classes: Indices | None, groups: Any, kept: Flags,
+    random_state: Any, averaging: bool = False,
+) -> Folds:  # fmt: skip
+    """Return the folds of the `kept` rows: those that have weight, and that `units` describes."""
     if cv is None and (n_objects := count_objects(groups)):
         cv = ObjectKFold(min(5, n_objects // 2), random_state=random_state)
     elif isinstance(cv, Integral) and count_objects(groups):
         cv = ObjectKFold(int(cv), random_state=random_state)
     if cv is None or isinstance(cv, Integral):
-        usual = default_fold_count(X.shape, averaging=averaging, classifying=classes is not None)
-        n_folds = usual if cv is None else int(cv)
+        n_folds = default_fold_count(X.shape, averaging=averaging) if cv is None else int(cv)
         if n_folds < 2:
             raise ValueError(f"cv must be at least 2 folds, not {cv}.")
         classes = None if classes is None else classes[kept]
-        if groups is None:
-            order = _generator(random_state).permutation(np.count_nonzero(kept))
-            splits = shuffled_folds(order, n_folds, classes)
+        together = units.copies if groups is None else group_numbers(groups[kept])
+        rng = _generator(random_state)
+        if together is not None:
+            if not together.any():
+                raise ValueError("groups holds a single group, so none can be held out.")
+            folds = grouped_folds(together, n_folds, classes, rng)
+        elif units.counts is not None:
+            folds = counted_folds(units.counts, n_folds, classes, rng)
         else:
-            splits = _grouped(np.asarray(groups)[kept], n_folds, classes, random_state)
+            folds = shuffled_folds(rng.permutation(np.count_nonzero(kept)), n_folds, classes)
     else:
         position = kept.cumsum() - 1
-        splits = [
-            (_positions(train, kept, position), _positions(test, kept, position))
-            for train, test in check_cv(cv).split(X, y, groups)
-        ]
-    splits = [(train, test) for train, test in splits if len(train) and len(test)]
+        folds = Folds(
+            [
+                (_positions(train, kept, position), _positions(test, kept, position))
+                for train, test in check_cv(cv).split(X, y, groups)
+            ]
+        )
+    splits = [(train, test) for train, test in folds.splits if len(train) and len(test)]
     if not splits:
         raise ValueError(
             f"Cross-validation has no rows to hold out (n_samples={np.count_nonzero(kept)}). "
             "Give more rows, or one prior and one theta."
         )
-    return splits
+    return folds._replace(splits=splits)
 
 
-def _generator(random_state: Any) -> np.random.Generator | np.random.RandomState:
+def _generator(random_state: Any) -> np.random.Generator:
     # Seeding a RandomState takes as long as fitting two small folds.
     if isinstance(random_state, Integral | np.random.Generator):
         return np.random.default_rng(random_state)  # type: ignore[arg-type]
-    return check_random_state(random_state)
+    return np.random.default_rng(check_random_state(random_state).randint(2**31))
 
 
-def _grouped(groups: Any, n_folds: int, classes: Indices | None, random_state: Any) -> list[Split]:
-    n_folds = min(n_folds, len(np.unique(groups)))
-    if n_folds < 2:
-        raise ValueError("groups holds a single group, so none can be held out.")
-    stratifiable = classes is not None and np.bincount(classes).min() >= n_folds
-    splitter = StratifiedGroupKFold if stratifiable else GroupKFold
-    seed = int(_generator(random_state).choice(2**31))
-    return list(splitter(n_folds, shuffle=True, random_state=seed).split(groups, classes, groups))
+def checked_groups(groups: Any, n_rows: int) -> Any:
+    """Return one label for each row, or the two objects of each pair."""
+    if groups is None:
+        return None
+    labels = np.asarray(groups)
+    if len(labels) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but groups has {len(labels)}.")
+    if (gaps := pd.isna(labels)).any():
+        raise ValueError(f"groups names no group in row {np.argwhere(gaps)[0, 0]}.")
+    return labels
+
+
+def group_numbers(groups: NDArray[Any]) -> Indices:
+    """Return each row's group as a number from 0."""
+    return np.unique(groups, return_inverse=True)[1].ravel()
 
 
 def _positions(rows: Any, kept: Flags, position: Indices) -> Indices:

@@ -4,22 +4,20 @@ Each model is fitted afresh on the other folds, so that its own choice of prior 
 imputation, are tested along with its coefficients.
 """
 
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.metrics import roc_auc_score
-from sklearn.utils.validation import has_fit_parameter
 
 from robust_priors._progress import with_progress
 from robust_priors._typing import Floats, Indices
-from robust_priors.estimators.base import SeparationWarning
-from robust_priors.estimators.splitting import resolve_splits
+from robust_priors.estimators.splitting import resolve_folds
+from robust_priors.evaluation.rows import Rows
 from robust_priors.selection.folds import Split
 
 # Further folds would add time but hardly any precision.
@@ -28,42 +26,6 @@ _ENOUGH_ROWS = 20_000
 _FEWEST_ROWS, _FEWEST_GROUPS = 4, 2
 # One confident miss would otherwise make the mean log loss infinite.
 _SMALLEST_PROBABILITY = 1e-15
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Training data. A classifier's `y` holds the positions of its classes."""
-
-    X: pd.DataFrame
-    y: NDArray[Any]
-    sample_weight: Floats | None = None
-    groups: Indices | None = None
-
-    @property
-    def weights(self) -> Floats:
-        """Each row's weight, 1 unless given."""
-        return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
-
-    def take(self, index: Indices) -> "Rows":
-        """Return the rows at some positions."""
-        extras = [None if v is None else v[index] for v in (self.sample_weight, self.groups)]
-        return Rows(self.X.iloc[index], self.y[index], *extras)  # type: ignore[arg-type]
-
-    def counted(self, classifying: bool) -> "Rows":
-        """Return the rows that have weight, numbering their classes as a fitted model does."""
-        if self.weights.all():
-            return self
-        rows = self.take(np.flatnonzero(self.weights))
-        return replace(rows, y=np.unique(rows.y, return_inverse=True)[1]) if classifying else rows
-
-    def fit(self, model: Any) -> Any:
-        """Return a copy of the model, fitted to these rows."""
-        extras: dict[str, Any] = {}
-        if self.sample_weight is not None:
-            extras["sample_weight"] = self.sample_weight
-        if self.groups is not None and has_fit_parameter(model, "groups"):
-            extras["groups"] = self.groups
-        return clone(model).fit(self.X, self.y, **extras)
 
 
 @dataclass(frozen=True)
@@ -98,10 +60,13 @@ class HeldOut:
         saved = self.losses(rival) - self.losses(name)
         mean, weights, groups = self._mean(saved), self.rows.weights, self.rows.groups
         deviations = weights * (saved - mean) / weights.sum()
+        count = len(deviations)
         if groups is not None:
             # The rows of a group are not independent, so each group counts once.
             deviations = np.bincount(pd.factorize(groups)[0], deviations)
-        count = len(deviations)
+            count = len(deviations)
+        elif self.rows.weight_kind == "counts":
+            deviations, count = deviations / np.sqrt(weights), int(weights.sum())
         error = np.sqrt(deviations @ deviations * count / (count - 1)) if count > 1 else np.inf
         whole = self._mean(self.losses(rival)) or 1.0
         return mean / whole, float(error / whole)
@@ -130,19 +95,29 @@ def hold_out(models: Mapping[str, Any], rows: Rows, random_state: int = 0) -> He
     """Cross-validate all models on the same folds. Return None if the rows are too few."""
     classifying = any(map(is_classifier, models.values()))
     rows = rows.counted(classifying)
-    splits = list(_usable_splits(rows, classifying, random_state))
+    units = rows.units(classifying)
+    rows = replace(rows, weight_kind=units.weight_kind)
+    if not _can_train(rows, classifying):
+        return None
+    folds = resolve_folds(
+        None, rows.X, rows.y, units=units, classes=rows.y if classifying else None,
+        groups=rows.groups, kept=rows.weights > 0, random_state=random_state,
+    )  # fmt: skip
+    if folds.rows is not None and folds.shares is not None:
+        rows = rows.take(folds.rows)
+        rows = replace(rows, sample_weight=np.rint(rows.weights * folds.shares))
+    splits = list(_usable_splits(rows, folds.splits, classifying))
     if not splits:
         return None
     parts: dict[str, list[Floats]] = {name: [] for name in models}
     for train, test in with_progress(splits, len(splits), "Testing on held-out rows"):
-        training, unseen = rows.take(train), rows.X.iloc[test]
+        training, unseen = rows.take(train), rows.take(test).X
         for name, model in models.items():
-            with warnings.catch_warnings():
-                # What separation costs a fit is part of its score.
-                warnings.simplefilter("ignore", SeparationWarning)
-                fitted = training.fit(model)
+            fitted = training.try_out(model)
             parts[name].append((fitted.predict_proba if classifying else fitted.predict)(unseen))
     tests = [test for _, test in splits]
+    if units.copies is not None:
+        rows = replace(rows, groups=units.copies)
     return HeldOut(
         rows.take(np.concatenate(tests)),
         np.repeat(np.arange(len(tests)), [len(test) for test in tests]),
@@ -150,25 +125,20 @@ def hold_out(models: Mapping[str, Any], rows: Rows, random_state: int = 0) -> He
     )
 
 
-def _usable_splits(rows: Rows, classifying: bool, random_state: int) -> Iterator[Split]:
-    if not _can_train(rows, np.arange(len(rows.y)), classifying):
-        return
-    splits = resolve_splits(
-        None, rows.X, rows.y, classes=rows.y if classifying else None,
-        groups=rows.groups, kept=rows.weights > 0, random_state=random_state,
-    )  # fmt: skip
+def _usable_splits(rows: Rows, splits: Sequence[Split], classifying: bool) -> Iterator[Split]:
     n_tested = 0
     for train, test in splits:
-        if n_tested < _ENOUGH_ROWS and _can_train(rows, train, classifying):
+        if n_tested < _ENOUGH_ROWS and _can_train(rows, classifying, train):
             n_tested += len(test)
             yield train, test
 
 
-def _can_train(rows: Rows, train: Indices, classifying: bool) -> bool:
+def _can_train(rows: Rows, classifying: bool, train: Indices | slice = slice(None)) -> bool:
     if rows.groups is not None and len(np.unique(rows.groups[train])) < _FEWEST_GROUPS:
         return False
+    counts = (rows.weights if rows.weight_kind == "counts" else np.ones(len(rows.y)))[train]
     if classifying:
-        counts = np.bincount(rows.y[train], minlength=rows.y.max() + 1)
-        if counts.min() == 0 or counts.max() < 2:
+        of_class = np.bincount(rows.y[train], counts, minlength=rows.y.max() + 1)
+        if of_class.min() == 0 or of_class.max() < 2:
             return False
-    return len(train) >= _FEWEST_ROWS
+    return bool(counts.sum() >= _FEWEST_ROWS)

@@ -1,7 +1,6 @@
 """How a table's columns become a model's: learned at fit, saved, and repeated at predict."""
 
 import logging
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,19 +10,11 @@ import pandas as pd
 
 from robust_priors._messages import listing, suggestion
 from robust_priors._typing import Floats
+from robust_priors.io.subjects import is_identifier
 from robust_priors.tables import limits
 from robust_priors.tables.cells import Cells, Kind
 from robust_priors.tables.labels import answer_key, key_among, label_key, report_lone_labels
 from robust_priors.tables.names import name_key
-
-# Below this many rows, a real category may well differ in every row.
-_FEWEST_ROWS_OF_AN_IDENTIFIER = 8
-# An identifier may repeat now and then, as when a patient comes twice.
-_DISTINCT_SHARE_OF_AN_IDENTIFIER = 0.9
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\s_.])(id|no|nr|number|serial|unnamed:? \d+)\.?$|#$|^id[\s_.]"
-    r"|^(index|row|rownames|patient|subject|participant|case|record|mrn)$)|[a-z]I[Dd]$"
-)
 
 _notices = logging.getLogger(__name__)
 
@@ -143,22 +134,11 @@ def by_feature(source: str, values: Mapping[str, Any], columns: Sequence[Column]
 
 def _flaw(name: str, kind: Kind, values: pd.Series) -> str | None:
     """Say why a column cannot predict, if it cannot."""
-    count = values.count()
-    if not count:
+    if not values.count():
         return "is empty"
     if kind == "text" and values.nunique() == 1:
         return f"holds nothing but {values.dropna().iloc[0]!r}"
-    if kind == "text":
-        suspect = count >= _FEWEST_ROWS_OF_AN_IDENTIFIER
-    else:
-        suspect = kind == "number" and _IDENTIFIER_NAME.search(name) and _is_whole(values)
-    if suspect and values.nunique() > _DISTINCT_SHARE_OF_AN_IDENTIFIER * count:
-        return "looks like an identifier"
-    return None
-
-
-def _is_whole(values: pd.Series) -> bool:
-    return values.dtype.kind != "f" or bool((values.dropna() % 1 == 0).all())
+    return "looks like an identifier" if is_identifier(name, kind, values) else None
 
 
 def _levels(name: str, labels: "pd.Series[str]", named: set[str]) -> list[str]:

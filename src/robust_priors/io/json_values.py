@@ -13,6 +13,7 @@ import numpy as np
 
 from robust_priors import priors
 from robust_priors._typing import Floats
+from robust_priors.estimators.arguments import by_name, is_named
 
 _PRIORS: dict[str, type] = {
     "Cautious": priors.Cautious,
@@ -62,8 +63,8 @@ def to_json(value: Any) -> Any:
     if isinstance(value, Packed):
         text = base64.b64encode(value.array.astype("<f8").tobytes()).decode()
         return {"packed": {"shape": list(value.array.shape), "base64": text}}
-    if hasattr(value, "items"):
-        return {"items": [[to_json(key), to_json(item)] for key, item in value.items()]}
+    if is_named(value):
+        return {"items": [[to_json(key), to_json(item)] for key, item in by_name(value).items()]}
     if type(value) in _PRIORS.values():
         return {type(value).__name__: {key: to_json(item) for key, item in vars(value).items()}}
     return {"unsaved": value.description if isinstance(value, Unsaved) else type(value).__name__}

@@ -82,7 +82,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 def write_model_file(file: ModelFile, path: Path) -> None:
     """Write the file, all of it or nothing."""
     model = file.estimator
-    keys = _FITTED[type(model)] | ({"feature_names_in_"} & vars(model).keys())
+    keys = _FITTED[type(model)] | ({"feature_names_in_", "weight_kind_"} & vars(model).keys())
     fitted = {key: getattr(model, key) for key in sorted(keys)}
     if "posterior_" in fitted:
         fitted["posterior_"] = {name: Packed(draws) for name, draws in model.posterior_.items()}
@@ -124,7 +124,9 @@ def _from_document(document: dict[str, Any]) -> ModelFile:
         raise ValueError(f"{document['format_version']!r} is not a format version")
     estimator = _ESTIMATORS[document["estimator"]]
     model = estimator(**{key: from_json(value) for key, value in document["parameters"].items()})
-    for key in _FITTED[estimator] | ({"feature_names_in_"} & document["fitted"].keys()):
+    for key in _FITTED[estimator] | (
+        {"feature_names_in_", "weight_kind_"} & document["fitted"].keys()
+    ):
         setattr(model, key, from_json(document["fitted"][key]))
     columns = [Column(**column) for column in document["columns"]]
     _check_shapes(model)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_priors.evaluation.held_out import HeldOut, Rows, hold_out
+from robust_priors.evaluation.held_out import HeldOut, hold_out
 from robust_priors.evaluation.lineup import (
     BASELINE,
     NO_PREDICTORS,
@@ -15,9 +15,10 @@ from robust_priors.evaluation.lineup import (
     given_coefficients,
     rivals,
 )
+from robust_priors.evaluation.rows import Rows
 from robust_priors.report import page, wording
 from robust_priors.report.axes import MOST_BARS, short_label
-from robust_priors.report.held_out_plots import plot_agreement, plot_calibration
+from robust_priors.report.held_out_plots import calibration_bins, plot_agreement, plot_calibration
 from robust_priors.report.model_plots import plot_weights
 from robust_priors.report.provenance import Provenance
 
@@ -122,9 +123,10 @@ def _test_results(held_out: HeldOut, names: dict[str, str], classes: list[str]) 
     scores = pd.DataFrame({names[k]: held_out.scores(k) for k in [*order, BASELINE, NO_PREDICTORS]})
     metrics = {key: _METRICS[key] for key in _METRICS if key in scores.index}
     table = scores.loc[list(metrics)].rename(lambda key: metrics[key][0]).T
-    loss = "error (log loss)" if classes else "squared error"
+    rows, loss = held_out.rows, "error (log loss)" if classes else "squared error"
     return {
-        "n_rows": len(held_out.folds),
+        "n_rows": int(rows.weights.sum()) if rows.weight_kind == "counts" else len(rows.y),
+        "grouped": rows.groups is not None,
         "n_folds": held_out.folds.max() + 1,
         "scores": page.grid(table.reset_index(names="Model")),
         "metrics": metrics.values(),
@@ -156,7 +158,9 @@ def _prediction_plots(
         figure = page.new_figure(2.7, 2.8)
         ax = figure.subplots()
         if classes:
-            plot_calibration(ax, predicted[:, position], 1.0 * (rows.y == position), rows.weights)
+            chance, happened = predicted[:, position], 1.0 * (rows.y == position)
+            counted = rows.weight_kind == "counts"
+            plot_calibration(ax, calibration_bins(chance, happened, rows.weights, counted=counted))
         else:
             plot_agreement(ax, predicted, rows.y)
         title = f"{name}: {label}" if len(classes) > 2 else name

@@ -12,8 +12,12 @@ _ROWS_PER_BIN = 15
 _MOST_BINS = 10
 
 
-def calibration_bins(chance: Floats, happened: Floats, weights: Floats) -> Floats:
+def calibration_bins(
+    chance: Floats, happened: Floats, weights: Floats, *, counted: bool = False
+) -> Floats:
     """Group rows of similar probability into bins of about equal size.
+
+    Weights that are `counted` are numbers of observations.
 
     Returns
     -------
@@ -26,15 +30,16 @@ def calibration_bins(chance: Floats, happened: Floats, weights: Floats) -> Float
     points = []
     for inside in bins == np.unique(bins)[:, None]:
         shares = weights[inside] / weights[inside].sum()
-        rate, count = shares @ happened[inside], round(1 / (shares @ shares))
+        rate = shares @ happened[inside]
+        count = round(weights[inside].sum() if counted else 1 / (shares @ shares))
         interval = binomtest(round(rate * count), count).proportion_ci(method="wilson")
         points.append([shares @ chance[inside], rate, *interval])
     return np.array(points)
 
 
-def plot_calibration(ax: Axes, chance: Floats, happened: Floats, weights: Floats) -> None:
+def plot_calibration(ax: Axes, bins: Floats) -> None:
     """Plot how often an event happened against how likely it was said to be."""
-    predicted, observed, low, high = calibration_bins(chance, happened, weights).T
+    predicted, observed, low, high = bins.T
     _diagonal(ax, -0.03, 1.03)
     ax.vlines(predicted, low, high, color="C0", alpha=0.4)
     ax.plot(predicted, observed, "o-")

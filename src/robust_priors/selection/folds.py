@@ -1,42 +1,102 @@
 """The default folds: shuffled, of even size, and stratified for classes."""
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from robust_priors._typing import Indices
+from robust_priors._typing import Floats, Indices
 
 Split: TypeAlias = tuple[Indices, Indices]  # training rows, held-out rows
 
 # Cells of X from which cross-validation takes long enough to be worth economies.
 LARGE_TABLE = 50_000
 _MANY_ROWS = 10_000
+# NumPy draws without replacement from fewer than a billion.
+_MOST_DEALT = 10**8
 
 
-def default_fold_count(shape: tuple[int, int], *, averaging: bool, classifying: bool) -> int:
-    """Return 10, or fewer for a large table, where an average hardly depends on the count.
+class Folds(NamedTuple):
+    """Splits of the rows or, if `rows` is given, of the parts into which their counts are cut."""
 
-    With many rows there are four costly jobs, which suits two threads: a classifier's fit on all
-    rows is one of them, while a tall Gaussian one costs nothing.
+    splits: list[Split]
+    rows: Indices | None = None  # (parts,): the row that each part is of
+    shares: Floats | None = None  # (parts,): of that row's weight
+
+
+def default_fold_count(shape: tuple[int, int], *, averaging: bool) -> int:
+    """Return 10, or fewer for a large table.
+
+    Few folds are pessimistic, since each trains on fewer rows. That moves the best theta a little,
+    which an average of many candidates hardly feels, and the less the more rows there are.
     """
     if not averaging or shape[0] * shape[1] < LARGE_TABLE:
         return 10
-    if shape[0] < _MANY_ROWS:
-        return 5
-    return 3 if classifying else 4
+    return 5 if shape[0] < _MANY_ROWS else 3
 
 
-def shuffled_folds(order: Indices, n_folds: int, classes: Indices | None) -> list[Split]:
-    """Deal the rows, taken in the random `order`, into at most `n_folds` folds.
+def shuffled_folds(order: Indices, n_folds: int, classes: Indices | None) -> Folds:
+    """Deal the rows, taken in the random `order`, into at most `n_folds` folds."""
+    fold_of_row = _dealt(order, n_folds, classes)
+    return Folds(_splits(fold_of_row, fold_of_row.max() + 1))
 
-    The only row of a class is never held out: a fit that lacks its class could not score it.
+
+def grouped_folds(
+    groups: Indices, n_folds: int, classes: Indices | None, rng: np.random.Generator
+) -> Folds:
+    """Deal whole groups, numbered from 0, stratified by the rarest class that each holds."""
+    sizes = np.bincount(groups)
+    order = rng.permutation(len(sizes))
+    # Dealt from the largest down, groups give folds of about even size.
+    order = order[np.argsort(-sizes[order], kind="stable")]
+    strata = None
+    if classes is not None:
+        rarity = np.bincount(classes).argsort().argsort()[classes]
+        strata = np.full(len(sizes), rarity.max())
+        np.minimum.at(strata, groups, rarity)
+    fold_of_group = _dealt(order, n_folds, strata)
+    if fold_of_group.max() < 1:
+        fold_of_group = _dealt(order, n_folds, None)
+    return Folds(_splits(fold_of_group[groups], fold_of_group.max() + 1))
+
+
+def counted_folds(
+    counts: Indices, n_folds: int, classes: Indices | None, rng: np.random.Generator
+) -> Folds:
+    """Deal the observations that rows count, as `shuffled_folds` would if each had its own row."""
+    dealt = -(-counts // (counts.sum() // _MOST_DEALT + 1))
+    left, n_folds = dealt.copy(), min(n_folds, int(dealt.sum()))
+    # The last place is for the only observation of a class.
+    parts, n_dealt = np.zeros((n_folds + 1, len(counts)), np.intp), 0
+    strata = np.zeros(len(counts), np.intp) if classes is None else classes
+    for stratum in np.unique(strata):
+        rows = np.flatnonzero(strata == stratum)
+        total = int(dealt[rows].sum())
+        if total == 1 and classes is not None:
+            parts[-1, rows] = 1
+            continue
+        for turn in range(n_folds):
+            drawn = rng.multivariate_hypergeometric(left[rows], len(range(turn, total, n_folds)))
+            parts[(n_dealt + turn) % n_folds, rows] = drawn
+            left[rows] -= drawn
+        n_dealt += total
+    fold_of_part, rows = parts.nonzero()
+    return Folds(_splits(fold_of_part, n_folds), rows, parts[fold_of_part, rows] / dealt[rows])
+
+
+def _dealt(order: Indices, n_folds: int, classes: Indices | None) -> Indices:
+    """Return each item's fold, or -1 for the only item of a class.
+
+    That one is never held out: a fit that lacks its class could not score it.
     """
-    fold_of_row = np.full(len(order), -1)
+    fold_of_item = np.full(len(order), -1)
     if classes is not None:
         order = order[np.bincount(classes)[classes[order]] > 1]
         order = order[np.argsort(classes[order], kind="stable")]
-    n_folds = min(n_folds, len(order))
-    fold_of_row[order] = np.arange(len(order)) % max(n_folds, 1)
+    fold_of_item[order] = np.arange(len(order)) % n_folds
+    return fold_of_item
+
+
+def _splits(fold_of_row: Indices, n_folds: int) -> list[Split]:
     return [
         ((fold_of_row != fold).nonzero()[0], (fold_of_row == fold).nonzero()[0])
         for fold in range(n_folds)

@@ -12,12 +12,18 @@ _TOP = 1e2
 # The smallest theta, over the smallest column size. A Gaussian response can be nearly free of
 # noise, and then needs nearly no penalty; the other families gain nothing from going as deep.
 _DEPTH = {Family.GAUSSIAN: 1e-8, Family.BINOMIAL: 1e-4, Family.POISSON: 1e-5}
+# Those depths allow for this variance inflation. Columns that are more nearly collinear hide a
+# direction which only a deeper theta frees, and no held-out loss above it shows that.
+_USUAL_COLLINEARITY = 1e2
 # An average is smooth in theta and needs few of them; choosing one needs more.
 _PER_DECADE_TO_AVERAGE = 2
 _PER_DECADE_TO_CHOOSE = 8
-# The theta that is as likely too small as too large, over the typical eigenvalue. At 1 the prior
-# would be worth one row of data; accuracy on real tables is flat from 1 to 4.
-_MEDIAN = 2.0
+# The theta that is as likely too small as too large, over the summed variance of the penalised
+# columns. At 1, the departure from the prior would explain as much variance as the noise.
+_MEDIAN = 8.0
+# Beside several heuristics, which cover the tables where little can be learned, zero is left with
+# those where the rows tell much. It then stands for two priors, and for a lighter penalty.
+_HEDGE_SHARE, _HEDGE_MEDIAN = 2.0, 0.6
 # With an L1 term, glmnet's sequence: this many thetas, down to this share of the largest. With
 # more columns than rows, the higher share already fits the training rows almost exactly.
 _L1_THETAS = 100
@@ -29,16 +35,17 @@ class ThetaScale:
     """Where theta matters for one prior, from the sizes of its penalised columns."""
 
     smallest: float
-    typical: float  # about the mean non-zero eigenvalue of the penalised Gram matrix
+    median: float  # as likely too small as too large
     total: float
 
     @classmethod
-    def of(cls, column_sizes: Floats, n_observations: float) -> "ThetaScale":
+    def of(cls, column_sizes: Floats, collinearity: float, n_observations: float) -> "ThetaScale":
         """Summarise `column_sizes`; with no penalised column, any scale will do."""
         if not column_sizes.size:
             return cls(1.0, 1.0, 1.0)
         total = float(column_sizes.sum())
-        return cls(float(column_sizes.min()), total / min(len(column_sizes), n_observations), total)
+        smallest = float(column_sizes.min()) * _freeing(collinearity)
+        return cls(smallest, _MEDIAN * total / n_observations, total)
 
     def grid(self, family: Family, *, averaging: bool) -> Floats:
         """Return decreasing thetas, from the prior itself to a nearly unpenalised fit."""
@@ -55,21 +62,22 @@ class L1Scale:
 
     largest: float  # where the first coefficient leaves the prior
     lowest: float
-    typical: float  # about where noise alone would let coefficients leave
+    median: float  # about twice where noise alone would let coefficients leave
 
     @classmethod
     def of(
-        cls, largest: float, column_sizes: Floats, l1_ratio: float, n_observations: float
-    ) -> "L1Scale":
+        cls, largest: float, column_sizes: Floats, collinearity: float, l1_ratio: float,
+        n_observations: float,
+    ) -> "L1Scale":  # fmt: skip
         """Reach low enough for the most heavily penalised column, and for the L2 term too."""
         if not (largest and column_sizes.size):
             return cls(1.0, _L1_DEPTH_TALL, 1.0)
         depth = _L1_DEPTH_TALL if n_observations > len(column_sizes) else _L1_DEPTH_WIDE
-        smallest = column_sizes.min()
+        smallest = column_sizes.min() * _freeing(collinearity)
         lowest = depth * largest * np.sqrt(smallest / column_sizes.max())
         if l1_ratio < 1:
             lowest = min(lowest, depth * smallest / (1 - l1_ratio))
-        return cls(largest, float(lowest), largest / np.sqrt(n_observations))
+        return cls(largest, float(lowest), 2 * largest / np.sqrt(n_observations))
 
     def grid(self, family: Family, *, averaging: bool) -> Floats:
         """Return decreasing thetas, from the prior itself to a nearly unpenalised fit."""
@@ -79,16 +87,31 @@ class L1Scale:
         )
 
 
-def belief(thetas: Floats, typical: float) -> Floats:
-    """Return the share of prior belief that each theta stands for.
+def deepened(grid: Floats) -> Floats:
+    """Continue a default grid at its own spacing, to a ten-thousandth of its last theta."""
+    step = np.log(grid[-1] / grid[-2])
+    return np.append(grid, grid[-1] * np.exp(step * np.arange(1, round(np.log(1e-4) / step) + 1)))
+
+
+def _freeing(collinearity: float) -> float:
+    return min(_USUAL_COLLINEARITY / collinearity, 1.0)
+
+
+def belief(thetas: Floats, median: float, *, hedge: bool) -> Floats:
+    """Return the belief that each theta stands for: 1 in all, unless the prior is a `hedge`.
 
     The distance from the prior that a theta allows, `sqrt(median / theta)`, has a standard
     half-Cauchy distribution. Each theta takes the probability of the stretch nearest to it,
     so a denser grid divides the same belief more finely.
     """
+    total, median = (_HEDGE_SHARE, median * _HEDGE_MEDIAN / _MEDIAN) if hedge else (1.0, median)
     values, position, repeats = np.unique(thetas, return_inverse=True, return_counts=True)
-    cumulative = np.arctan(np.sqrt(values / (_MEDIAN * typical)))
-    edges = np.concatenate([cumulative[:1], cumulative, cumulative[-1:]])
+    cumulative = np.arctan(np.sqrt(values / median))
+    middles = (cumulative[1:] + cumulative[:-1]) / 2
+    # Between two ordinary thetas, the edge lies halfway on a logarithmic scale.
+    ordinary, roots = (values[:-1] > 0) & (values[1:] < np.inf), np.sqrt(values / median)
+    middles[ordinary] = np.arctan(np.sqrt(roots[:-1][ordinary] * roots[1:][ordinary]))
+    edges = np.concatenate([cumulative[:1], middles, cumulative[-1:]])
     # The floor covers a single theta, and thetas too extreme for arctan to tell apart.
-    shares = np.maximum(edges[2:] - edges[:-2], np.finfo(float).tiny)
-    return (shares / shares.sum() / repeats)[position]
+    shares = np.maximum(np.diff(edges), np.finfo(float).tiny)
+    return (total * shares / shares.sum() / repeats)[position]

@@ -10,17 +10,32 @@ import numpy as np
 
 from robust_priors._parallel import parallel_map
 from robust_priors._typing import Floats, Indices
-from robust_priors.selection.cross_validation import Losses, score_split
+from robust_priors.priors import Zero
+from robust_priors.selection.cross_validation import CrossValidation, Losses
 from robust_priors.selection.fold import Fold, Plan
-from robust_priors.selection.folds import Split
-from robust_priors.selection.grid import L1Scale, ThetaScale, belief
-from robust_priors.selection.weighing import average_weights, least_loss, within_one_error
+from robust_priors.selection.folds import Folds, Split
+from robust_priors.selection.grid import L1Scale, ThetaScale, belief, deepened
+from robust_priors.selection.ranges import Range
+from robust_priors.selection.weighing import (
+    average_weights,
+    least_loss,
+    log_evidence,
+    within_one_error,
+)
 from robust_priors.solvers.families import Family
-from robust_priors.solvers.path import Path
+from robust_priors.solvers.path import Path, Status
 from robust_priors.solvers.problem import Poser
 from robust_priors.solvers.sample import Sample
 
 Select: TypeAlias = Literal["min", "1se", "average"]
+
+# A grid goes deeper if its last step adds this much to the log of a candidate's weight.
+_CLEAR_GAIN = 0.5
+_MOST_DEEPENINGS = 2
+# Below this share of the worst loss, a loss is mostly rounding error.
+_EXACT_FIT = 1e-12
+# Candidates of the default grid with less weight and belief than this need not converge.
+_NEGLIGIBLE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -43,6 +58,7 @@ class Search:
     candidates: Candidates
     losses: Losses
     weights: Floats  # (candidates,)
+    converged: bool  # whether every candidate that matters did
 
 
 def search(
@@ -50,58 +66,102 @@ def search(
     plan: Plan,
     *,
     thetas: Floats | None,
-    splits: Sequence[Split],
+    folds: Folds,
     select: Select,
+    extent: Range,
     n_jobs: int | None,
-    incomplete: Sample | None = None,
 ) -> Search:
-    """Fit and weigh the candidates. Without `splits`, there must be exactly one.
+    """Fit and weigh the candidates. Without splits, there must be exactly one.
 
-    `thetas=None` gives each prior a grid scaled to the data. `incomplete` is the sample
-    before its gaps were filled, so that each fold can fill them from its own rows.
+    `thetas=None` gives each prior a grid scaled to the data. `extent` is the range of X.
     """
+    splits = folds.splits
+    if folds.rows is not None and folds.shares is not None:
+        sample = sample.in_parts(folds.rows, folds.shares)
     poser = Poser(sample, len(splits), n_jobs)
-    fold = Fold(plan, poser, np.arange(len(sample.weights)))
+    whole = partial(Fold, plan, poser, np.arange(len(sample.weights)))
     if not splits:
-        unknown = np.full(1, np.nan)
-        only = _fit(fold, [np.asarray(thetas)])
-        return Search(only, Losses(unknown, unknown.copy(), False), np.ones(1))
+        only, unknown = _fit(whole(), [np.asarray(thetas)]), np.full(1, np.nan)
+        limited = (only.status == Status.ITERATION_LIMIT).any(axis=1)
+        return Search(only, Losses(unknown, unknown.copy(), limited), np.ones(1), not limited.any())
 
-    scales = [_scale(fold, prior, plan, sample) for prior in range(len(plan.priors))]
+    # The fit on all rows holds up to two copies of X, so it is handed over and not kept.
+    unused = [whole()]
+    scales = _scales(unused[0], plan, sample, gridded=thetas is None)
     grids = [
         scale.grid(sample.family, averaging=select == "average") if thetas is None else thetas
         for scale in scales
     ]
-    # The fit on all rows shares the threads with the folds. It holds up to two copies of X, so
-    # no reference to it is kept once it has run.
-    jobs: list[Callable[[], Any]] = [partial(_fit, fold, grids)]
-    jobs += [partial(score_split, plan, poser, grids, incomplete, split) for split in splits]
-    del fold
-    queue = (jobs.pop(0) for _ in range(len(jobs)))
-    candidates, *scores = parallel_map(operator.call, queue, n_jobs)
-    losses = Losses.of(scores)
+    validation = CrossValidation(plan, poser, extent)
+    candidates, losses = _evaluate(unused, validation, grids, splits, n_jobs)
+    for _ in range(_MOST_DEEPENINGS if thetas is None else 0):
+        if not _ends_too_soon(losses, candidates.prior_of, sample):
+            break
+        grids = [deepened(grid) for grid in grids]
+        candidates, losses = _evaluate([whole()], validation, grids, splits, n_jobs)
 
-    weights = np.zeros(len(candidates.thetas))
+    beliefs = np.concatenate(
+        [
+            belief(grid, scale.median, hedge=isinstance(prior, Zero) and len(grids) > 2)
+            for prior, scale, grid in zip(plan.priors, scales, grids, strict=True)
+        ]
+    )
+    weights = np.zeros(len(beliefs))
     if select == "average":
-        beliefs = [belief(grid, scale.typical) for scale, grid in zip(scales, grids, strict=True)]
-        weights = average_weights(
-            losses.mean, np.concatenate(beliefs), sample.family, sample.n_observations
-        )
+        weights = average_weights(losses.mean, beliefs, sample.family, sample.n_observations)
     elif select == "min":
         weights[least_loss(losses, candidates.thetas)] = 1
     else:
         weights[within_one_error(losses, candidates.thetas, candidates.prior_of)] = 1
-    return Search(candidates, losses, weights)
+    limited = losses.hit_iteration_limit
+    matters = thetas is not None or limited @ (weights + beliefs) > _NEGLIGIBLE
+    return Search(candidates, losses, weights, not (limited.any() and matters))
 
 
-def _scale(fold: Fold, prior: int, plan: Plan, sample: Sample) -> ThetaScale | L1Scale:
-    sizes = fold.column_sizes(prior)
-    if sample.family is Family.POISSON:
-        # A count's information grows with its mean.
-        sizes = sizes * (sample.weights @ sample.y[0]) / sample.total_weight
-    if plan.l1_ratio:
-        return L1Scale.of(fold.largest_theta(prior), sizes, plan.l1_ratio, sample.n_observations)
-    return ThetaScale.of(sizes, sample.n_observations)
+def _evaluate(
+    unused: list[Fold], validation: CrossValidation, grids: Sequence[Floats],
+    splits: Sequence[Split], n_jobs: int | None,
+) -> tuple[Candidates, Losses]:  # fmt: skip
+    """Fit the fold of all rows, which is taken out of `unused`, on the threads of the splits."""
+    jobs: list[Callable[[], Any]] = [partial(_fit, unused.pop(), grids)]
+    jobs += [partial(validation.score, grids, split) for split in splits]
+    queue = (jobs.pop(0) for _ in range(len(jobs)))
+    candidates, *scores = parallel_map(operator.call, queue, n_jobs)
+    losses = Losses.of(scores)
+    # A coefficient that is not finite leaves its intercept so too.
+    losses.mean[~np.isfinite(candidates.intercept).all(axis=1)] = np.inf
+    if not np.isfinite(losses.mean).any():
+        raise ValueError("No candidate predicts the held-out rows. Check the prior and the offset.")
+    losses.hit_iteration_limit[(candidates.status == Status.ITERATION_LIMIT).any(axis=1)] = True
+    return candidates, losses
+
+
+def _ends_too_soon(losses: Losses, prior_of: Indices, sample: Sample) -> bool:
+    """Tell whether some prior's last theta is about the best of all, and clearly improving."""
+    if losses.mean.min() <= _EXACT_FIT * losses.mean[0]:
+        return False
+    evidence = log_evidence(losses.mean, sample.family, sample.n_observations)
+    last = np.flatnonzero(np.diff(prior_of, append=-1))
+    last = last[evidence[last] > -_CLEAR_GAIN]
+    return bool((evidence[last] > evidence[last - 1] + _CLEAR_GAIN).any())
+
+
+def _scales(fold: Fold, plan: Plan, sample: Sample, *, gridded: bool) -> list[ThetaScale | L1Scale]:
+    collinearity = fold.design.collinearity if gridded else 1.0
+    scales: list[ThetaScale | L1Scale] = []
+    for prior in range(len(plan.priors)):
+        sizes = fold.column_sizes(prior)
+        if sample.family is Family.POISSON:
+            # A count's information grows with its mean.
+            sizes = sizes * (sample.weights @ sample.y[0]) / sample.total_weight
+        if plan.l1_ratio:
+            largest = fold.largest_theta(prior)
+            scales.append(
+                L1Scale.of(largest, sizes, collinearity, plan.l1_ratio, sample.n_observations)
+            )
+        else:
+            scales.append(ThetaScale.of(sizes, collinearity, sample.n_observations))
+    return scales
 
 
 def _fit(fold: Fold, grids: Sequence[Floats]) -> Candidates:

@@ -7,8 +7,8 @@ from robust_priors.selection.cross_validation import Losses
 from robust_priors.solvers.families import Family
 
 # Held-out log-likelihoods count at this share. Folds reuse each other's rows, which makes a
-# difference between two candidates about twice as variable as independent rows would.
-_TEMPER = 0.5
+# difference between two candidates over twice as variable as independent rows would.
+_TEMPER = 0.4
 # Losses within this share of the least one are tied.
 _TIE = 1e-9
 
@@ -17,15 +17,21 @@ def average_weights(
     mean_loss: Floats, belief: Floats, family: Family, n_observations: float
 ) -> Floats:
     """Weigh each candidate by its prior belief times its tempered held-out likelihood."""
+    log_weights = np.log(belief) + log_evidence(mean_loss, family, n_observations)
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum()
+
+
+def log_evidence(mean_loss: Floats, family: Family, n_observations: float) -> Floats:
+    """Return each candidate's tempered held-out log-likelihood, less the best one's."""
     if family is Family.GAUSSIAN:
         # With the noise variance unknown, the deviance per row is the log of the squared error.
         mean_loss = np.log(np.maximum(mean_loss, np.finfo(float).tiny))
     elif family is Family.POISSON:
         # Counts often vary more than a Poisson's would, and then each tells less.
         mean_loss = mean_loss / max(mean_loss.min(), 1.0)
-    log_weights = np.log(belief) - _TEMPER * n_observations / 2 * (mean_loss - mean_loss.min())
-    weights = np.exp(log_weights - log_weights.max())
-    return weights / weights.sum()
+    with np.errstate(over="ignore"):
+        return -_TEMPER * n_observations / 2 * (mean_loss - mean_loss.min())
 
 
 def least_loss(losses: Losses, thetas: Floats) -> int:

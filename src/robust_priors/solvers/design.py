@@ -1,6 +1,6 @@
 """The columns of a training set: weighted, centred, and compressed where that pays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,10 +31,35 @@ class Design:
     stacked: Floats | None = None
 
     @cached_property
+    def unexplained_shares(self) -> Floats:
+        """What the columns before it leave of each dense column, in the order of largest shares.
+
+        The shares are of sums of squares. Columns that the others explain wholly are left out.
+        """
+        gram = self.rows.T @ self.rows
+        root, pivots = gram_root(gram)
+        return np.square(root[np.arange(len(pivots)), pivots]) / gram.diagonal()[pivots]
+
+    @property
     def is_well_conditioned(self) -> bool:
         """Whether the other columns leave a clear part of each dense column unexplained."""
-        gram = self.rows.T @ self.rows
-        return len(gram_root(gram, WELL_RESOLVED)[1]) == len(gram)
+        return np.count_nonzero(self.unexplained_shares > WELL_RESOLVED) == len(self.squares)
+
+    @property
+    def collinearity(self) -> float:
+        """The largest variance inflation of a column that the data can tell from the others.
+
+        It is 1 where no single column can be told apart, or only at great cost: in a wide design,
+        or a large sparse one.
+        """
+        design = self
+        if self.rows.shape[1] >= self.rows.shape[0]:
+            return 1.0
+        if isinstance(self.rows, SparseRows):
+            if not self.rows.is_small:
+                return 1.0
+            design = replace(self, rows=self.rows.dense())
+        return 1 / float(design.unexplained_shares.min(initial=1.0))
 
 
 def weighted_design(X: Any, index: Indices, weights: Floats, *, centred: bool) -> Design:

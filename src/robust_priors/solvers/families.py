@@ -30,6 +30,14 @@ class Family(IntEnum):
         odds_against += 1
         return np.reciprocal(odds_against, out=odds_against)
 
+    def without_offset(self, y: Floats, offset: Floats) -> Floats:
+        """Return what a quantity would be at an offset of 0: for counts, the rate."""
+        return y / self.mean(offset) if self is Family.POISSON else y - offset
+
+    def with_offset(self, net: Floats, offset: Floats) -> Floats:
+        """Undo `without_offset`."""
+        return net * self.mean(offset) if self is Family.POISSON else net + offset
+
     def deviance(self, y: Floats | float, eta: Floats) -> Floats:
         """Return each row's deviance. A binomial `y` is 0 or 1."""
         if self is Family.GAUSSIAN:

@@ -152,6 +152,8 @@ def _minimise(
         if length <= tol:
             add_scaled(x, work.step, 1.0)
             return iteration, CONVERGED
+        if not length < np.inf:
+            return iteration, ITERATION_LIMIT
         gain = -inner(work.gradient, work.step)
         if gain < _FLAT_GAIN * coordinates.events:
             if unbounded and length > max(_RUNAWAY_STEP, _STALLED * previous):

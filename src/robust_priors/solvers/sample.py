@@ -1,12 +1,12 @@
 """Training data as the solvers take it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from robust_priors._caching import cached_property
-from robust_priors._typing import Floats
+from robust_priors._typing import Floats, Indices
 from robust_priors.solvers.families import Family
 
 
@@ -21,11 +21,23 @@ class Sample:
     family: Family
     fit_intercept: bool
     n_observations: float  # how many independent rows the sample is worth
+    with_gaps: Floats | None = None  # X before its gaps were filled, if it had any
 
     @cached_property
     def total_weight(self) -> float:
         """The sum of the weights."""
         return float(self.weights.sum())
+
+    @cached_property
+    def net_response(self) -> Floats:
+        """The first response, as it would be without its offset."""
+        return self.family.without_offset(self.y[0], self.offset[0])
+
+    def in_parts(self, rows: Indices, shares: Floats) -> "Sample":
+        """Return the same data with rows cut into parts, each with a share of its row's weight."""
+        y, offset, weights = self.y[:, rows], self.offset[:, rows], self.weights[rows] * shares
+        gaps = None if self.with_gaps is None else self.with_gaps[rows]
+        return replace(self, X=self.X[rows], y=y, offset=offset, weights=weights, with_gaps=gaps)
 
     @property
     def observations_per_weight(self) -> float:
@@ -53,4 +65,6 @@ def observed_means(X: Floats, weights: Floats) -> Floats:
 
 def filled(X: Floats, values: Floats | None) -> Floats:
     """Return X with each NaN replaced by its column's entry of `values`, if there are any."""
-    return X if values is None else np.where(np.isnan(X), values, X)
+    if values is None or not (gaps := np.isnan(X)).any():
+        return X
+    return np.where(gaps, values, X)

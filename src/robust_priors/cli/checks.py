@@ -1,0 +1,100 @@
+"""What the commands point out about a table before they fit it."""
+
+import logging
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from robust_priors._messages import listing
+from robust_priors._typing import Floats
+from robust_priors.estimators.outliers import abridged, describe_outliers
+from robust_priors.evaluation.rows import Rows
+from robust_priors.io.target import Target
+from robust_priors.priors import Fixed
+
+# Standard errors by which the data must oppose all stated signs together, or a single one.
+_ALL_CONTRADICTED, _ONE_CONTRADICTED = 2.0, 3.0
+
+_notices = logging.getLogger(__name__)
+
+
+def report_outliers(X: pd.DataFrame, target: Target) -> None:
+    """Name the cells that lie far from the rest of their column, by the file's row numbers."""
+    rows = X.index.to_numpy()
+    sentences = describe_outliers(X.to_numpy(), list(X.columns), rows)
+    if target.classes is None:
+        sentences += describe_outliers(target.values[:, None], [target.name], rows)
+    if sentences:
+        _notices.warning(
+            "%s Correct any slip or code for missing: one such cell can hide an effect.",
+            abridged(sentences),
+        )
+
+
+def report_units(rows: Rows, classifying: bool) -> None:
+    """Say how the weights are read, and whether rows are taken for copies of one another."""
+    rows = rows.counted(classifying)
+    units = rows.units(classifying)
+    if units.copies is not None:
+        _notices.warning(
+            "The %d rows are %d sets of rows too alike for chance, such as repeats or one "
+            "subject's visits. Each set counts once, and is held out whole.",
+            len(units.copies), units.copies.max() + 1,
+        )  # fmt: skip
+    if rows.sample_weight is None:
+        return
+    total = f"{units.n_observations:,.0f}"
+    if units.weight_kind == "counts":
+        reading, other = f"counts, of {total} observations in all", "relative"
+    else:
+        reading, other = f"relative weights, worth {total} observations", "counts"
+    doubt = f" If they are not, say --weight-kind {other}." if rows.weight_kind == "auto" else ""
+    _notices.warning("Read the weights as %s.%s", reading, doubt)
+
+
+def report_contrary_prior(prior: Fixed, rows: Rows, target: Target) -> None:
+    """Point out a score that runs against two classes, as one made for the other class does."""
+    if target.classes is None or len(target.classes) != 2:
+        return
+    scores = _centred(rows, list(prior.coef)) @ np.array(list(prior.coef.values()))
+    if _association(scores[:, None], rows)[0] < 0:
+        _report_other_class("The prior gives", target)
+
+
+def report_contrary_signs(directions: Mapping[str, int], rows: Rows, target: Target) -> None:
+    """Point out stated signs that the data flatly contradict."""
+    if not directions or (target.classes is not None and len(target.classes) != 2):
+        return
+    signed = _centred(rows, list(directions)) * list(directions.values())
+    tally = (signed / np.where(signed.any(axis=0), signed.std(axis=0), 1)).sum(axis=1)
+    *each, together = _association(np.column_stack([signed, tally]), rows)
+    if target.classes is not None and together < -_ALL_CONTRADICTED:
+        _report_other_class("The directions give", target)
+    elif wrong := [
+        name for name, z in zip(directions, each, strict=True) if z < -_ONE_CONTRADICTED
+    ]:
+        _notices.warning(
+            "Taken alone, %s clearly runs against its --direction. Check the sign.", listing(wrong)
+        )
+
+
+def _report_other_class(subject: str, target: Target) -> None:
+    negative, positive = map(str, target.classes)  # type: ignore[arg-type]
+    _notices.warning(
+        "%s lower scores to rows with %r. If it predicts %r, name that class with --positive.",
+        subject, positive, negative,
+    )  # fmt: skip
+
+
+def _centred(rows: Rows, names: list[str]) -> Floats:
+    columns = rows.X[names]
+    return (columns - columns.mean()).fillna(0).to_numpy()
+
+
+def _association(scores: Floats, rows: Rows) -> Floats:
+    """Return each score's correlation with the target, in standard errors."""
+    covariance = np.cov(rows.y, scores, rowvar=False, aweights=rows.weights, ddof=0)
+    spread = np.sqrt(covariance[0, 0] * covariance.diagonal()[1:])
+    n_observations = rows.counted(False).units(False).n_observations
+    return covariance[0, 1:] / np.where(spread > 0, spread, 1) * np.sqrt(n_observations)

@@ -1,0 +1,75 @@
+"""A table's rows with all that goes with them: weights, groups, and what they stand for."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from robust_priors._typing import Floats, Indices
+from robust_priors.estimators.base import SeparationWarning
+from robust_priors.estimators.outliers import RangeWarning
+from robust_priors.estimators.splitting import resolve_units
+from robust_priors.selection.units import Units, WeightKind
+from robust_priors.solvers.sample import filled, observed_means
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Training data. For a classifier's report, `y` holds the positions of its classes."""
+
+    X: Any  # a DataFrame or an array
+    y: NDArray[Any]
+    sample_weight: Floats | None = None
+    groups: Indices | None = None
+    weight_kind: WeightKind = "auto"
+
+    @property
+    def weights(self) -> Floats:
+        """Each row's weight, 1 unless given."""
+        return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
+
+    def take(self, index: Indices) -> "Rows":
+        """Return the rows at some positions."""
+        weights, groups = (v if v is None else v[index] for v in (self.sample_weight, self.groups))
+        X = self.X.iloc[index] if isinstance(self.X, pd.DataFrame) else self.X[index]
+        return Rows(X, self.y[index], weights, groups, self.weight_kind)  # type: ignore[arg-type]
+
+    def counted(self, classifying: bool) -> "Rows":
+        """Return the rows that have weight, numbering their classes as a fitted model does."""
+        if self.weights.all():
+            return self
+        rows = self.take(np.flatnonzero(self.weights))
+        return replace(rows, y=np.unique(rows.y, return_inverse=True)[1]) if classifying else rows
+
+    def units(self, classifying: bool) -> Units:
+        """Tell what the rows stand for, as a model's own folds would. All must have weight."""
+        X = np.asarray(self.X, dtype=float)
+        y = np.unique(self.y)[:, None] == self.y if classifying else self.y[None]
+        return resolve_units(
+            filled(X, observed_means(X, self.weights)), y.astype(float), self.weights,
+            self.weight_kind, self.groups, own_folds=True,
+        )  # fmt: skip
+
+    def fit(self, model: Any) -> Any:
+        """Return a copy of the model, fitted to these rows, whose outliers are known already."""
+        model, extras = clone(model), {}
+        if self.sample_weight is not None:
+            extras["sample_weight"] = self.sample_weight
+            if hasattr(model, "weight_kind"):
+                model.set_params(weight_kind=self.weight_kind)
+        if self.groups is not None and has_fit_parameter(model, "groups"):
+            extras["groups"] = self.groups  # type: ignore[assignment]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RangeWarning)
+            return model.fit(self.X, self.y, **extras)
+
+    def try_out(self, model: Any) -> Any:
+        """Fit a model that is only to be scored. What separation costs it is part of its score."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", SeparationWarning)
+            return self.fit(model)

@@ -1,0 +1,72 @@
+"""Columns that say who a row is about, and so cannot predict for anyone else."""
+
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+from robust_priors.tables.cells import Cells, Kind
+
+# Below this many rows, a real category may well differ in every row.
+_FEWEST_ROWS_OF_AN_IDENTIFIER = 8
+# An identifier may repeat now and then, as when a patient comes twice.
+_DISTINCT_SHARE_OF_AN_IDENTIFIER = 0.9
+# Fewer values are a category, such as case or control; under a vaguer name, a site or an arm.
+_FEWEST_SUBJECTS, _FEWEST_UNNAMED_SUBJECTS = 5, 10
+
+_SUBJECT_NAME = re.compile(
+    r"(id[\s_.]*)?(patient|pat|pt|subject|subj|sub|participant|respondent|person|individual|case"
+    r"|record|mrn|animal|mouse|rat|child|student|donor)[\s_.]*(id|no|nr|num|number|code|#)?\.?"
+    r"|(p|u?sub|u?subj)?id",
+    re.IGNORECASE,
+)
+_ID_NAME = re.compile(r"(?i:(^|[\s_.])id$|^id[\s_.])|[a-z]I[Dd]$")
+_SERIAL_NAME = re.compile(
+    r"(^|[\s_.])(no|nr|number|serial|unnamed:? \d+)\.?$|#$|^(index|row|rownames)$", re.IGNORECASE
+)
+# Such as P001 or sub-07: the same letters before a number of fixed width.
+_CODE = r"(\D+)(\d{2,})"
+
+
+def is_identifier(name: str, kind: Kind, values: pd.Series) -> bool:
+    """Tell a column that nearly every row has a value of its own in, which stands for nothing."""
+    count = values.count()
+    if kind == "text":
+        suspect = count >= _FEWEST_ROWS_OF_AN_IDENTIFIER
+    else:
+        named = _SUBJECT_NAME.fullmatch(name) or _ID_NAME.search(name) or _SERIAL_NAME.search(name)
+        suspect = kind == "number" and named and _is_whole(values)
+    return bool(suspect and values.nunique() > _DISTINCT_SHARE_OF_AN_IDENTIFIER * count)
+
+
+def subject_columns(cells: Cells, names: Sequence[str]) -> list[str]:
+    """Return the columns among `names` that name a subject of several rows, the likeliest first."""
+    found = {}
+    for name in names:
+        values, surely = cells.table.cells[name], bool(_SUBJECT_NAME.fullmatch(name))
+        if surely or _ID_NAME.search(name) or _holds_codes(values):
+            n_subjects = values.nunique()
+            fewest = _FEWEST_SUBJECTS if surely else _FEWEST_UNNAMED_SUBJECTS
+            if (
+                fewest <= n_subjects <= _DISTINCT_SHARE_OF_AN_IDENTIFIER * values.count()
+                and _is_whole(values)
+            ):
+                found[name] = surely, n_subjects
+    ranked = sorted(found, key=found.__getitem__, reverse=True)
+    # Beside the subject's own column, another such as a hospital's is an ordinary predictor.
+    return ranked[:1] + [name for name in ranked[1:] if found[name][0]]
+
+
+def _holds_codes(values: pd.Series) -> bool:
+    first = values.first_valid_index()
+    if first is None or not re.fullmatch(_CODE, str(values[first])) or values.dtype.kind in "iuf":
+        return False
+    parts = pd.Series(values.dropna().unique()).str.extract(f"^{_CODE}$")
+    if parts.isna().any(axis=None) or parts[0].nunique() > 1:
+        return False
+    # Codes that count from 1 with leading zeros are handed out in turn, unlike those of diagnoses.
+    return bool(parts[1].astype(int).min() == 1 and parts[1].str.len().nunique() == 1)
+
+
+def _is_whole(values: pd.Series) -> bool:
+    return values.dtype.kind != "f" or bool((values.dropna() % 1 == 0).all())

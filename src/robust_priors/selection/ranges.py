@@ -1,0 +1,139 @@
+"""The range of each column, and the cells that lie far outside it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robust_priors._typing import Flags, Floats, Indices
+
+# A cell is an outlier if it lies this many times the other cells' range beyond that range: for 20
+# normal values, about 9 standard deviations from their mean.
+OUTLIER_GAP = 2.0
+# A larger share of a column at one end is a group of rows in its own right.
+_MOST_OUTLIERS = 0.2
+# A range says little about further cells until this many differ from the column's median.
+_FEWEST_IN_RANGE = 6
+# Rounding error as a share of a value, after some sums or a text file with 15 digits.
+_DOUBLE_ROUNDING, _SINGLE_ROUNDING = 1e-13, 1e-6
+# NumPy reduces short rows slowly, so rows are joined to about this length, in blocks that stay
+# in cache.
+_JOINED_ENTRIES, _BLOCK_ROWS = 2048, 32
+# A first look at the range takes this many rows, but no fewer than one in so many.
+_GLANCE_ROWS, _LONGEST_STRIDE = 32, 32
+
+
+class Range(NamedTuple):
+    """Each column's least and greatest value."""
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, X: Any, *, skip_nan: bool = False) -> "Range":
+        """Measure a dense or sparse matrix. A NaN that is not skipped becomes both ends."""
+        if not isinstance(X, np.ndarray):
+            return cls(X.min(axis=0).toarray().ravel(), X.max(axis=0).toarray().ravel())
+        least, most = (np.fmin, np.fmax) if skip_nan else (np.minimum, np.maximum)
+        joined = max(_JOINED_ENTRIES // X.shape[1], 1)
+        length = joined * _BLOCK_ROWS
+        if len(X) < length or not X.flags.c_contiguous:
+            return cls(least.reduce(X), most.reduce(X))
+        low, high = np.tile(X[0], (2, joined))
+        for start in (*range(0, len(X) - length, length), len(X) - length):
+            block = X[start : start + length].reshape(_BLOCK_ROWS, -1)
+            least(low, least.reduce(block), out=low)
+            most(high, most.reduce(block), out=high)
+        return cls(least.reduce(low.reshape(joined, -1)), most.reduce(high.reshape(joined, -1)))
+
+    def fences(self) -> "Range":
+        """Return the limits beyond which a new cell is an outlier."""
+        margin = OUTLIER_GAP * (self.high - self.low)
+        return Range(self.low - margin, self.high + margin)
+
+    def exceeded_by(self, other: "Range") -> Flags:
+        """Mark the columns in which `other` reaches further."""
+        return (other.low < self.low) | (other.high > self.high)
+
+    def rounding_only(self) -> Flags:
+        """Mark the columns that vary by nothing but rounding error, as a column of totals does."""
+        width, size = self.high - self.low, np.abs(self.high)
+        narrow = (width <= _SINGLE_ROUNDING * size) & (width > 0)
+        if narrow.any():
+            ends = np.array(self)
+            with np.errstate(over="ignore"):
+                single = (ends.astype(np.float32) == ends).all(axis=0) & (ends % 1).any(axis=0)
+            narrow &= single | (width <= _DOUBLE_ROUNDING * size)
+        return narrow
+
+
+class Outliers(NamedTuple):
+    """Cells that lie far outside the range of the others in their column."""
+
+    column: int
+    rows: Indices
+    low: float
+    high: float
+
+
+def exceeded_ranges(X: Any, train: Indices, whole: Range) -> tuple[Indices, Range]:
+    """Return the columns with outliers to the rows `train`, and their range in those rows.
+
+    `whole` is the range in all rows. A column that is constant in `train` has no outliers.
+    """
+    # A few rows clear nearly every column, which spares a pass over all of them.
+    glance = Range.of(X[train[:: _stride(len(train))]])
+    columns = np.flatnonzero(glance.fences().exceeded_by(whole))
+    if not columns.size:
+        return columns, Range(glance.low[:0], glance.high[:0])
+    seen = Range.of(X[:, columns][train])
+    exceeded = seen.fences().exceeded_by(Range(whole.low[columns], whole.high[columns]))
+    exceeded &= seen.high > seen.low
+    return columns[exceeded], Range(seen.low[exceeded], seen.high[exceeded])
+
+
+def find_outliers(X: Floats, whole: Range) -> list[Outliers]:
+    """Return the outliers of each column that has any. `whole` is the range; NaN is skipped."""
+    # The middle of a few rows lies among the ordinary cells, so its fences clear most columns.
+    glance = np.sort(X[:: _stride(len(X) // 4)], axis=0)
+    trimmed = int(_MOST_OUTLIERS * len(glance)) + 1
+    if len(glance) <= 2 * trimmed:
+        return []
+    middle = Range(glance[trimmed], glance[-1 - trimmed]).fences()
+    cleared = (middle.low <= whole.low) & (whole.high <= middle.high)
+    found = []
+    for column in np.flatnonzero(~cleared).tolist():
+        values = X[:, column]
+        if ordinary := _ordinary_range(np.sort(values[~np.isnan(values)])):
+            rows = np.flatnonzero((values < ordinary[0]) | (values > ordinary[1]))
+            found.append(Outliers(column, rows, *ordinary))
+    return found
+
+
+def _ordinary_range(values: Floats) -> tuple[float, float] | None:
+    """Return the range of sorted values without their outliers, or None if they have none."""
+    n_outer = int(_MOST_OUTLIERS * len(values))
+    if not n_outer:
+        return None
+    first, last = n_outer, len(values) - 1 - n_outer
+    # The range grows from the middle until the next cell on each side is past its fences.
+    while True:
+        fences = Range(values[first], values[last]).fences()
+        wider = (
+            int(values.searchsorted(fences.low)),
+            int(values.searchsorted(fences.high, "right") - 1),
+        )
+        if wider == (first, last):
+            if last - first + 1 == len(values):
+                return None
+            inside = values[first : last + 1]
+            if np.count_nonzero(inside != values[len(values) // 2]) >= _FEWEST_IN_RANGE:
+                return float(inside[0]), float(inside[-1])
+            # So few cells tell no range, and the nearest one outside joins them.
+            below = values[first] - values[first - 1] if first else np.inf
+            above = values[last + 1] - values[last] if last + 1 < len(values) else np.inf
+            wider = (first - 1, last) if below < above else (first, last + 1)
+        first, last = wider
+
+
+def _stride(n_rows: int) -> int:
+    return min(max(n_rows // _GLANCE_ROWS, 1), _LONGEST_STRIDE)
