@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from robust_priors import plots as plots
     from robust_priors import priors as priors
+    from robust_priors._messages import RangeWarning as RangeWarning
     from robust_priors.estimators.base import SeparationWarning as SeparationWarning
     from robust_priors.estimators.bayesian import BayesianClassifier as BayesianClassifier
     from robust_priors.estimators.bayesian import BayesianRegressor as BayesianRegressor
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from robust_priors.estimators.heuristics import MedianSplit as MedianSplit
     from robust_priors.estimators.heuristics import TakeTheBestClassifier as TakeTheBestClassifier
     from robust_priors.estimators.heuristics import TallyingClassifier as TallyingClassifier
-    from robust_priors.estimators.outliers import RangeWarning as RangeWarning
     from robust_priors.estimators.regressor import PriorRegressor as PriorRegressor
     from robust_priors.estimators.splitting import ObjectKFold as ObjectKFold
     from robust_priors.evaluation.entropy import normalized_entropy as normalized_entropy
@@ -39,7 +39,7 @@ _HOMES = {
     "ObjectKFold": "estimators.splitting",
     "PriorClassifier": "estimators.classifier",
     "PriorRegressor": "estimators.regressor",
-    "RangeWarning": "estimators.outliers",
+    "RangeWarning": "_messages",
     "SeparationWarning": "estimators.base",
     "TakeTheBestClassifier": "estimators.heuristics",
     "TallyingClassifier": "estimators.heuristics",

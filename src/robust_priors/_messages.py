@@ -1,4 +1,4 @@
-"""Checks of arguments, and pieces of error messages, that several layers use."""
+"""Checks of arguments, and pieces of messages, that several layers use."""
 
 import difflib
 import importlib
@@ -13,9 +13,10 @@ _MOST_LISTED = 8
 
 def listing(names: Iterable[object], *, quoted: bool = True) -> str:
     """List the first few names, and count the rest."""
-    shown = [repr(str(name)) if quoted else str(name) for name in names]
-    rest = len(shown) - _MOST_LISTED
-    return ", ".join(shown[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+    names = list(names)
+    shown = [repr(str(name)) if quoted else str(name) for name in names[:_MOST_LISTED]]
+    rest = len(names) - _MOST_LISTED
+    return ", ".join(shown) + (f" and {rest} more" if rest > 0 else "")
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:
@@ -38,6 +39,10 @@ def check_positive(argument: str, value: Any, *, whole: bool = False) -> None:
     if not (isinstance(value, Integral if whole else Real) and 0 < float(value) < math.inf):
         kind = "whole number" if whole else "number"
         raise ValueError(f"{argument} must be a positive {kind}, not {value!r}.")
+
+
+class RangeWarning(UserWarning):
+    """A cell lies far outside its column's range, or holds a level that the model has not seen."""
 
 
 class MissingExtraError(ImportError):

@@ -21,7 +21,7 @@ def spoiled(values, bad):
         ({"X": X.assign(dose=spoiled(y, np.nan))}, "NaN in column 'dose', row 3"),
         ({"X": X.assign(age=spoiled(y, -np.inf))}, "infinity in column 'age', row 3"),
         ({"X": X.assign(age=spoiled(y, 1e200))}, "past the limit"),
-        ({"X": X.assign(dose="high")}, "Column 'dose' of X must hold numbers"),
+        ({"X": X.assign(dose=[*range(11), "high"])}, "row 11, column 'dose': 'high' is not a"),
         ({"X": X[:0], "y": y[:0]}, "0 sample"),
         ({"X": X[:1], "y": y[:1]}, "no rows to hold out"),
         ({"y": y[:-1]}, "12 and 11 rows"),

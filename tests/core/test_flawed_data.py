@@ -83,6 +83,16 @@ def test_a_far_row_that_follows_the_line_costs_nothing():
     assert_allclose(PriorRegressor().fit(X, X @ coef).coef_, coef, rtol=1e-3)
 
 
+@quietly
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_a_level_of_one_row_does_not_cancel_that_rows_gross_cell(l1_ratio):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(10, 3, (40, 2)), np.arange(40) == 7])
+    y = X[:, 0] + X[:, 1] + rng.standard_normal(40)
+    X[7, 0] *= 100
+    assert abs(PriorRegressor(l1_ratio=l1_ratio).fit(X, y).coef_[2]) < np.ptp(y)
+
+
 def test_a_given_theta_is_the_exact_minimiser_despite_a_gross_cell():
     X, y = make()
     X[3, 1] = 1e4
@@ -98,7 +108,7 @@ def test_outliers_are_found_on_both_sides_and_among_gaps(n_rows):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(50, 5, (n_rows, 2)), np.arange(n_rows) % 4 == 0])
     X[[1, 5, 7], 0], X[::3, 1], X[4, 1], X[8, 2] = [999, -99, 999], np.nan, 5000, 100
-    found = find_outliers(X, Range.of(X, skip_nan=True))
+    found = find_outliers(X)
     assert [(each.column, each.rows.tolist()) for each in found] == [
         (0, [1, 5, 7]),
         (1, [4]),
@@ -111,7 +121,7 @@ def test_rare_levels_and_skewed_columns_are_no_outliers():
     X = np.column_stack(
         [rng.exponential(size=(200, 50)), rng.random((200, 50)) < 0.01, np.arange(200) % 3 * 9]
     )
-    assert not find_outliers(X, Range.of(X))
+    assert not find_outliers(X)
 
 
 @pytest.mark.parametrize("shape", [(5, 3), (9000, 20), (100, 3000)])

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal, assert_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from problems import make
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
@@ -63,11 +63,37 @@ def test_only_fitted_models_of_this_package_are_saved(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", ["format_1", "format_1_bayesian"])
-def test_a_file_of_format_1_opens(run, name):
-    printed = run("predict", DATA / f"{name}.json", DATA / "clinic.csv").out
-    expected = pd.read_csv(DATA / f"{name}_predictions.csv")
-    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(printed)), expected, rtol=1e-12)
+TABLES = {
+    "percentages": "cases/percent-xlsx-then-csv/train.xlsx",
+    "years": "cases/two-digit-birth-year/in.csv",
+}
+
+
+@pytest.mark.parametrize("path", sorted(DATA.glob("format_*.json")), ids=lambda path: path.stem)
+def test_a_released_file_predicts_as_it_did_and_again_once_saved(run, tmp_path, path):
+    table = DATA / TABLES.get(path.stem.split("_")[-1], "clinic.csv")
+    expected = pd.read_csv(DATA / f"{path.stem}_predictions.csv", skip_blank_lines=False)
+    save(load(path), tmp_path / "again.json")
+    for model in (path, tmp_path / "again.json"):
+        printed = pd.read_csv(io.StringIO(run("predict", model, table).out), skip_blank_lines=False)
+        pd.testing.assert_frame_equal(printed, expected, rtol=1e-12)
+
+
+def test_a_file_of_format_1_takes_its_table_raw_or_encoded():
+    model, raw = load(DATA / "format_1.json"), pd.read_csv(DATA / "clinic.csv")
+    expected = pd.read_csv(DATA / "format_1_predictions.csv")["probability"]
+    assert_allclose(model.predict_proba(raw)[:, 1], expected, rtol=1e-12)
+    days = (pd.to_datetime(raw["visit"]) - pd.Timestamp(0)).dt.days
+    by_hand = pd.get_dummies(raw.dropna().assign(visit=days), prefix_sep="=")[model.summary().index]
+    assert_allclose(model.predict_proba(by_hand)[:, 1], expected[by_hand.index], rtol=1e-12)
+
+
+def test_a_file_that_needs_a_later_ability_asks_for_an_upgrade(tmp_path):
+    path = tmp_path / "model.json"
+    save(rp.PriorRegressor().fit(X, y), path)
+    path.write_text(path.read_text().replace('"needs": []', '"needs": ["telepathy"]'))
+    with pytest.raises(ValueError, match="needs 'telepathy', which this release lacks"):
+        load(path)
 
 
 @pytest.mark.parametrize(

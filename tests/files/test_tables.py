@@ -183,8 +183,10 @@ def test_answers_match_in_any_spelling(fit, run, tmp_path, yes, no):
 
 
 def test_merged_spellings_are_named(run, tmp_path):
-    (tmp_path / "t.csv").write_text("gene,x,y\n" + "AA,1,1\nAA,2,3\nAa,3,2\nB,4,5\n" * 3)
-    assert "In 'gene', read 'Aa' as 'AA'." in run("fit", tmp_path / "t.csv", "--target", "y").err
+    (tmp_path / "t.csv").write_text("site,x,y\n" + "east,1,1\neast,2,3\nEast,3,2\nB,4,5\n" * 3)
+    assert (
+        "In 'site', read 'East' as 'east'." in run("fit", tmp_path / "t.csv", "--target", "y").err
+    )
 
 
 @pytest.mark.parametrize("mark", ".,")

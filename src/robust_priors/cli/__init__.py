@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from robust_priors import __version__
-from robust_priors._messages import MissingExtraError
+from robust_priors._messages import MissingExtraError, RangeWarning
 from robust_priors.cli.betas import betas
 from robust_priors.cli.bids import bids
 from robust_priors.cli.compare import compare
@@ -38,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     notices.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings():
+            warnings.simplefilter("always", RangeWarning)
             warnings.showwarning = lambda message, *_: notices.warning("Warning: %s", message)
             run, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
             return run(*bound.args, **bound.kwargs) or 0

@@ -4,14 +4,16 @@ import logging
 from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 
 from robust_priors._messages import listing
 from robust_priors._typing import Floats
-from robust_priors.estimators.outliers import abridged, describe_outliers
+from robust_priors.estimators.outliers import abridged, describe_outliers, describe_response
 from robust_priors.evaluation.rows import Rows
 from robust_priors.io.target import Target
 from robust_priors.priors import Fixed
+from robust_priors.selection.ranges import find_outliers
+from robust_priors.tables.encoding import Encoded
+from robust_priors.tables.layout import row_listing
 
 # Standard errors by which the data must oppose all stated signs together, or a single one.
 _ALL_CONTRADICTED, _ONE_CONTRADICTED = 2.0, 3.0
@@ -19,17 +21,28 @@ _ALL_CONTRADICTED, _ONE_CONTRADICTED = 2.0, 3.0
 _notices = logging.getLogger(__name__)
 
 
-def report_outliers(X: pd.DataFrame, target: Target) -> None:
+def report_outliers(X: Encoded, target: Target) -> None:
     """Name the cells that lie far from the rest of their column, by the file's row numbers."""
-    rows = X.index.to_numpy()
-    sentences = describe_outliers(X.to_numpy(), list(X.columns), rows)
+    sentences = describe_outliers(find_outliers(X.values), X.encoding, X.rows)
     if target.classes is None:
-        sentences += describe_outliers(target.values[:, None], [target.name], rows)
+        sentences += describe_response(target.values, target.name, X.rows)
     if sentences:
         _notices.warning(
-            "%s Correct any slip or code for missing: one such cell can hide an effect.",
-            abridged(sentences),
-        )
+            "%s One such cell can hide an effect. Correct any slip, and name any code for missing "
+            "in --na.", abridged(sentences),
+        )  # fmt: skip
+
+
+def report_gaps(X: Encoded) -> None:
+    """Count aloud the cells that will be imputed."""
+    gaps = X.gaps()
+    if gaps.any():
+        counts = gaps.sum(axis=0)
+        _notices.warning(
+            "Imputed %d empty cell(s) of %s with the column's average in the training data (%s).",
+            counts.sum(), listing(np.array(X.encoding.names)[counts > 0]),
+            row_listing(X.rows[gaps.any(axis=1)]),
+        )  # fmt: skip
 
 
 def report_units(rows: Rows, classifying: bool) -> None:
@@ -88,7 +101,7 @@ def _report_other_class(subject: str, target: Target) -> None:
 
 
 def _centred(rows: Rows, names: list[str]) -> Floats:
-    columns = rows.X[names]
+    columns = rows.X.frame()[names]
     return (columns - columns.mean()).fillna(0).to_numpy()
 
 

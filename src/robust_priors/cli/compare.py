@@ -36,7 +36,7 @@ def compare(
     Parameters
     ----------
     table
-        A CSV, TSV, xlsx or Parquet file, or - for standard input.
+        A CSV, TSV, xlsx, Parquet, SPSS, Stata or SAS file, or - for standard input.
     paired
         Predict which of two rows has the higher target. Training and test pairs share no row.
     train_sizes
@@ -59,6 +59,8 @@ def compare(
     from robust_priors.io.results import csv_text
 
     check_outputs([out, report], [table, *question.prior_files])
+    if paired and (question.offset or question.exposure):
+        raise ValueError("--paired takes no --offset or --exposure.")
     training = prepare(table, replace(question, family="gaussian") if paired else question, reading)
     task: Task = "regression" if training.target.classes is None else "classification"
     if paired:

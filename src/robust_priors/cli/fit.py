@@ -30,7 +30,7 @@ def fit(
     Parameters
     ----------
     table
-        A CSV, TSV, xlsx or Parquet file, or - for standard input.
+        A CSV, TSV, xlsx, Parquet, SPSS, Stata or SAS file, or - for standard input.
     out
         Save the model to this file, for predict or as a later prior.
     report
@@ -42,7 +42,7 @@ def fit(
     from robust_priors.io.atomic import check_outputs, write_text
 
     check_outputs([out, report], [table, *question.prior_files])
-    training = prepare(table, question, reading)
+    training = prepare(table, question, reading, tuning.named)
     rows = training.rows
     model = rows.fit(tuning.estimator(training))
     if training.target.classes is not None:
@@ -53,9 +53,9 @@ def fit(
 
         write_text(report, fit_page(model, rows, training.provenance))
     if out:
-        from robust_priors.io.models import ModelFile, write_model_file
+        from robust_priors.io.models import save
 
-        write_model_file(ModelFile(model, training.columns, training.target.name), out)
+        save(model, out)
     if json:
         print(json_module.dumps(_record(model, training), indent=2))
     else:
@@ -73,7 +73,7 @@ def _record(model: Any, training: "Training") -> dict[str, Any]:
 
     def by_column(values: Any) -> dict[str, Any]:
         columns = values.reshape(-1, training.X.shape[1]).T
-        return dict(zip(training.X.columns, map(by_class, columns), strict=True))
+        return dict(zip(training.X.encoding.feature_names, map(by_class, columns), strict=True))
 
     record = {
         "target": training.target.name,

@@ -1,10 +1,15 @@
 """Flags that several commands share."""
 
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, validators
+
+from robust_priors._messages import suggestion
 
 TablePath: TypeAlias = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 Names: TypeAlias = Annotated[list[str] | None, Parameter(consume_multiple=True)]
@@ -24,11 +29,35 @@ class Reading:
         The decimal mark.
     day_first
         Whether 01/02/2024 is the first of February.
+    earliest_year
+        The year from which two-digit years count.
+    na
+        Codes that mark an empty cell, such as 999; or COLUMN=CODE, in that column alone.
     """
 
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    earliest_year: Annotated[int | None, Parameter(validator=validators.Number(gte=1000))] = None
+    na: Names = None
+
+    def codes(self, columns: Sequence[str]) -> dict[str, list[str]]:
+        """Return the codes for missing in each of a table's columns."""
+        from robust_priors.tables.features import ColumnNames
+
+        names, codes = ColumnNames(columns), defaultdict(list)
+        for entry in self.na or ():
+            position, code = names.split(entry) or (0, None)
+            if code is None and re.match(r"\w.*=", entry):
+                raise ValueError(f"--na {entry!r} names no column. {suggestion(entry, columns)}")
+            for name in columns if code is None else [columns[position]]:
+                codes[name].append(entry if code is None else code)
+        return dict(codes)
+
+    @property
+    def conventions(self) -> dict[str, Any]:
+        """The arguments of `Cells` that the user states."""
+        return {key: getattr(self, key) for key in ("decimal", "day_first", "earliest_year")}
 
 
 @Parameter(name="*", group=Group("What to predict, and from what", sort_key=1))
@@ -48,7 +77,10 @@ class Question:
     drop
         Columns to leave out.
     categorical
-        Columns to take as labels, even if they hold numbers or look like identifiers.
+        Columns to take as labels, exactly as they are spelled, even if they hold numbers or look
+        like identifiers.
+    reference
+        The level that a column's others are compared with, as COLUMN=LEVEL.
     missing
         What to do with empty predictor cells.
     positive
@@ -56,6 +88,10 @@ class Question:
     family
         gaussian for regression, binomial for classification, poisson for counts. By default, a
         target of text or of two values is classified, and any other is gaussian.
+    offset
+        A column that is added to the linear predictor.
+    exposure
+        For counts, a column of the time or size at risk. The model is then one of rates.
     groups
         A column whose equal values, such as one patient's, keep rows together in every test. By
         default, an identifier that repeats.
@@ -70,9 +106,12 @@ class Question:
     direction: Names = None
     drop: Names = None
     categorical: Names = None
+    reference: Names = None
     missing: Literal["impute", "drop", "error"] = "impute"
     positive: str | None = None
     family: Literal["gaussian", "binomial", "poisson"] | None = None
+    offset: str | None = None
+    exposure: str | None = None
     groups: str | None = None
     sample_weight: str | None = None
     weight_kind: Literal["auto", "counts", "relative"] = "auto"
@@ -81,3 +120,11 @@ class Question:
     def prior_files(self) -> list[Path]:
         """The entries of `prior` that are files."""
         return [Path(entry) for entry in self.prior or () if Path(entry).is_file()]
+
+
+def assignments(flag: str, entries: Sequence[str] | None) -> dict[str, str]:
+    """Split entries of the form COLUMN=VALUE."""
+    for entry in entries or ():
+        if "=" not in entry:
+            raise ValueError(f"{flag} takes COLUMN=VALUE, not {entry!r}.")
+    return dict(entry.rsplit("=", 1) for entry in entries or ())

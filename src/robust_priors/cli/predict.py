@@ -1,13 +1,19 @@
 """robust-priors predict."""
 
+import logging
 import sys
+import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from robust_priors._messages import RangeWarning
 from robust_priors.cli.options import Reading, TablePath
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from robust_priors.tables.encoding import Encoded, Encoding
 
 
 def predict(
@@ -17,6 +23,8 @@ def predict(
     *,
     out: Path | None = None,
     level: float | None = None,
+    offset: str | None = None,
+    exposure: str | None = None,
     reading: Reading = Reading(),
 ) -> None:
     """Predict each row of a table from a saved model, as CSV.
@@ -33,58 +41,78 @@ def predict(
         Write to this file instead of standard output.
     level
         The probability between a Bayesian model's columns lower and upper (0.95).
+    offset
+        The column that holds the offset, if it is not the one that the model was fitted with.
+    exposure
+        Likewise, the column that holds the exposure.
     """
-    from robust_priors.cli.training import report_gaps
+    from robust_priors.estimators.predictors import encoding_of
     from robust_priors.io.atomic import check_outputs, write_text
-    from robust_priors.io.encoding import encode
-    from robust_priors.io.models import read_model_file
+    from robust_priors.io.models import load
     from robust_priors.io.results import csv_text
-    from robust_priors.tables.cells import Cells
-    from robust_priors.tables.reader import read_table
 
     check_outputs([out], [model, table])
-    file = read_model_file(model)
-    if level is not None and not hasattr(file.estimator, "predict_interval"):
+    estimator = load(model)
+    if level is not None and not hasattr(estimator, "predict_interval"):
         raise ValueError(f"--level needs a model with intervals. Fit {model} again with --bayes.")
-    names = [column.name for column in file.columns]
-    labelled = [column.name for column in file.columns if column.kind == "text"]
-    source = read_table(
-        table, names, encoding=reading.encoding, decimal=reading.decimal, verbatim=labelled
-    )
-    X = encode(Cells(source, reading.decimal, reading.day_first), file.columns)
-    if getattr(file.estimator, "fill_values_", None) is not None:
-        report_gaps(source.cells[list(map(source.find, names))].isna())
-        usable = X
-    else:
-        usable = _complete_rows(X)
-    text = csv_text(_predictions(file.estimator, usable, level).reindex(X.index))
+    encoding, needs_offset = encoding_of(estimator), getattr(estimator, "needs_offset_", False)
+    if offset or exposure:
+        if not needs_offset:
+            raise ValueError(f"{model} was fitted without an offset or exposure.")
+        encoding = replace(encoding.without_offset(), offset=offset, exposure=exposure)
+    elif needs_offset and not encoding.offset_names:
+        raise ValueError(f"{model} needs an offset. Name its column in --offset or --exposure.")
+    X = _read(table, encoding, reading)
+    usable = _usable(X, imputing=getattr(estimator, "fill_values_", None) is not None)
+    text = csv_text(_predictions(estimator, usable, level).reindex(X.rows))
     if out:
         write_text(out, text)
     else:
         sys.stdout.write(text)
 
 
-def _complete_rows(X: "pd.DataFrame") -> "pd.DataFrame":
-    import logging
+def _read(path: Path, encoding: "Encoding", reading: Reading) -> "Encoded":
+    from robust_priors.tables.reader import read_table
 
-    complete = X.dropna()
-    if complete.empty:
-        raise ValueError("Every row has an empty cell, and this model does not impute.")
-    if len(complete) < len(X):
+    levels = {column.name: column.levels for column in encoding.columns if column.kind == "text"}
+    table = read_table(
+        path, [*encoding.names, *encoding.offset_names], encoding=reading.encoding,
+        decimal=reading.decimal, earlier_decimal=encoding.decimal, verbatim=levels, levels=levels,
+        percent_unit=encoding.percent_unit,
+    )  # fmt: skip
+    codes = reading.codes(list(table.cells.columns))
+    return encoding.encode(encoding.cells(table, codes, **reading.conventions))
+
+
+def _usable(X: "Encoded", *, imputing: bool) -> "Encoded":
+    """Return the rows that can be predicted."""
+    import numpy as np
+
+    from robust_priors.cli.checks import report_gaps
+
+    lacking = np.zeros(len(X), bool) if imputing else X.gaps().any(axis=1)
+    if X.offset is not None:
+        lacking |= np.isnan(X.offset)
+    reason = "an empty cell that this model does not impute"
+    if lacking.all():
+        raise ValueError(f"Every row has {reason}.")
+    if lacking.any():
         logging.getLogger(__name__).warning(
-            "%d row(s) have an empty cell and get no prediction: this model does not impute.",
-            len(X) - len(complete),
+            "%d row(s) have %s, and get no prediction.", lacking.sum(), reason
         )
-    return complete
+        X = X[~lacking]
+    report_gaps(X)
+    return X
 
 
-def _predictions(estimator: Any, X: "pd.DataFrame", level: float | None) -> "pd.DataFrame":
+def _predictions(estimator: Any, X: "Encoded", level: float | None) -> "pd.DataFrame":
     import pandas as pd
 
-    features = X if hasattr(estimator, "feature_names_in_") else X.to_numpy()
-    columns = {"prediction": estimator.predict(features)}
+    columns = {"prediction": estimator.predict(X)}
+    # That call has named any cell that is out of range.
+    warnings.simplefilter("ignore", RangeWarning)
     if hasattr(estimator, "classes_"):
-        probabilities = estimator.predict_proba(features)
+        probabilities = estimator.predict_proba(X)
         columns["prediction"] = columns["prediction"].astype(str)
         if len(estimator.classes_) == 2:
             columns["probability"] = probabilities[:, 1]
@@ -93,6 +121,6 @@ def _predictions(estimator: Any, X: "pd.DataFrame", level: float | None) -> "pd.
             for label, column in zip(estimator.classes_, probabilities.T, strict=True):
                 columns[f"probability_{label}"] = column
     if hasattr(estimator, "predict_interval"):
-        interval = estimator.predict_interval(features, 0.95 if level is None else level)
+        interval = estimator.predict_interval(X, 0.95 if level is None else level)
         columns["lower"], columns["upper"] = interval.T
-    return pd.DataFrame(columns, X.index)
+    return pd.DataFrame(columns, X.rows)

@@ -7,25 +7,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from robust_priors._messages import listing, suggestion
+from robust_priors._messages import suggestion
 from robust_priors._typing import Floats, Indices
 from robust_priors.cli import checks
+from robust_priors.cli.columns import read_cells, select
 from robust_priors.cli.notices import recorded_notices
-from robust_priors.cli.options import Question, Reading
+from robust_priors.cli.options import Question, Reading, assignments
 from robust_priors.estimators.arguments import NAMED_PRIORS
 from robust_priors.evaluation.rows import Rows
-from robust_priors.io.encoding import Column, by_feature, encode, feature_key, learn_columns
-from robust_priors.io.given_prior import as_fixed, with_prior_levels
 from robust_priors.io.prior_files import PriorFile, read_prior_file
-from robust_priors.io.subjects import subject_columns
 from robust_priors.io.target import Target, read_target
 from robust_priors.report.provenance import Provenance
 from robust_priors.tables.cells import Cells
-from robust_priors.tables.layout import row_listing
-from robust_priors.tables.names import name_key
-from robust_priors.tables.reader import Table, read_table
+from robust_priors.tables.encoding import Encoded
+from robust_priors.tables.features import Column, ColumnNames
+from robust_priors.tables.learning import Mentions, learn_encoding
 
 _SIGNS = {"+": 1, "+1": 1, "1": 1, "-": -1, "-1": -1}
 
@@ -38,17 +35,17 @@ class Training:
 
     rows: Rows
     target: Target
-    columns: Sequence[Column]
     prior: Any  # None unless the user gave one
     directions: dict[str, int] | None
+    reference: dict[str, str] | None
     imputing: bool
     counts: bool  # whether the family is Poisson
-    row_flags: Sequence[str]  # the flags that were given about weights and groups
+    row_flags: Sequence[str]  # the flags that were given about weights, groups and offsets
     provenance: Provenance
 
     @property
-    def X(self) -> pd.DataFrame:
-        """The predictors, indexed by the file's row numbers."""
+    def X(self) -> Encoded:
+        """The predictors, with the file's row numbers."""
         return self.rows.X
 
     @property
@@ -56,81 +53,80 @@ class Training:
         """The estimator arguments that the table decides, apart from the prior."""
         settings = {
             "directions": self.directions,
+            "reference": self.reference,
             "missing": "impute" if self.imputing else "error",
         }
         return settings | ({"family": "poisson"} if self.counts else {})
 
 
-def prepare(path: Path, question: Question, reading: Reading) -> Training:
-    """Read and encode a table."""
+def prepare(
+    path: Path, question: Question, reading: Reading, named: Sequence[str] = ()
+) -> Training:
+    """Read and encode a table. Other flags speak of the columns and levels `named`."""
+    question = _with_family(question)
     priors: list[Any] = [_read_prior(entry) for entry in question.prior or ()]
-    given = [name for prior in priors if isinstance(prior, PriorFile) for name in prior.coef]
     signs = _directions(assignments("--direction", question.direction))
     with recorded_notices() as notices:
-        cells, columns, groups = _usable_cells(path, question, reading, named=[*signs, *given])
-        columns = [with_prior_levels(column, given) for column in columns]
-        X, target = encode(cells, columns), _target(cells, question)
+        cells = read_cells(path, question, reading)
+        header = list(cells.table.cells.columns)
+        files = {i: p.beside(header) for i, p in enumerate(priors) if isinstance(p, PriorFile)}
+        given = [name for file in files.values() for name in file.coef]
+        mentions = Mentions(given, [*signs, *named], _references(question.reference, header))
+        cells, predictors, groups = select(cells, question, mentions)
+        target = _target(cells, question)
+        roles = {key: getattr(question, key) for key in ("target", "offset", "exposure")}
+        roles = {key: cells.table.find(name) for key, name in roles.items() if name}
+        encoding = learn_encoding(cells, predictors, mentions, **roles)
+        X = encoding.encode(cells)
         rows = Rows(
             X, target.values, _weights(cells, question), _groups(cells, groups, question),
             question.weight_kind,
         )  # fmt: skip
+        restated = encoding.features.restated("--direction", signs)[0]
+        directions = {feature: int(np.sign(sign)) for feature, sign in restated.items()}
+        checks.report_gaps(X)
         checks.report_outliers(X, target)
         checks.report_units(rows, target.classes is not None)
-        directions = by_feature("--direction", signs, columns)
         checks.report_contrary_signs(directions, rows, target)
-        for position, prior in enumerate(priors):
-            if isinstance(prior, PriorFile):
-                priors[position] = as_fixed(prior, columns, target)
-                checks.report_contrary_prior(priors[position], rows, target)
-    codings = list(filter(None, map(Column.describe, columns)))
-    files = [file.name for file in question.prior_files]
+        for position, file in files.items():
+            priors[position] = file.as_fixed(encoding, target)
+            checks.report_contrary_prior(priors[position], rows, target)
+    codings = list(filter(None, map(Column.describe, encoding.columns)))
+    sources = [file.name for file in question.prior_files]
+    row_flags = ("sample_weight", "groups", "offset", "exposure")
     return Training(
         rows=rows,
         target=target,
-        columns=columns,
         prior=priors[0] if len(priors) == 1 else priors or None,
         directions=directions or None,
+        reference=dict(mentions.reference) or None,
         imputing=question.missing == "impute",
         counts=question.family == "poisson",
-        row_flags=[flag for flag in ("sample_weight", "groups") if getattr(question, flag)],
+        row_flags=[flag for flag in row_flags if getattr(question, flag)],
         provenance=Provenance(
-            Path(cells.table.source).name, target.name, len(X), notices, codings, files
+            Path(cells.table.source).name, target.name, len(X), notices, codings, sources
         ),
     )
 
 
-def _usable_cells(
-    path: Path, question: Question, reading: Reading, named: Sequence[str]
-) -> tuple[Cells, list[Column], str | None]:
-    """Return the rows that can be fitted, the columns that can predict, and the one of groups."""
-    table = read_table(
-        path,
-        [question.target],
-        encoding=reading.encoding,
-        decimal=reading.decimal,
-        verbatim=question.categorical or (),
-    )
-    target = table.find(question.target)
-    dropped = [table.find(name) for name in question.drop or ()]
-    if dropped:
-        _notices.info("Left out %s, as asked.", listing(dropped))
-    aside = [table.find(name) for name in (question.sample_weight, question.groups) if name]
-    table = _without(table, table.cells[target].isna(), f"no value of {target!r}")
-    cells = Cells(table, reading.decimal, reading.day_first)
-    others = [name for name in table.cells.columns if name not in {target, *aside}]
-    categorical = [table.find(name) for name in question.categorical or ()]
-    wanted = {feature_key(name).partition("=")[0] for name in [*named, *categorical]}
-    subjects = subject_columns(cells, [name for name in others if name_key(name) not in wanted])
-    groups = table.find(question.groups) if question.groups else next(iter(subjects), None)
-    for name in subjects:
-        use = " Its values are the groups: each one's rows are held out together." * (
-            name == groups
-        )
-        _notices.warning("Left out column %r, which looks like an identifier.%s", name, use)
-    predictors = [name for name in others if name not in {*dropped, *subjects}]
-    columns = learn_columns(cells, predictors, named=named, categorical=categorical)
-    table = _handle_gaps(table, [column.name for column in columns], question.missing)
-    return replace(cells, table=table), columns, groups
+def _with_family(question: Question) -> Question:
+    if not question.exposure or question.family == "poisson":
+        return question
+    if question.family:
+        raise ValueError("--exposure is for counts. Use --family poisson, or --offset.")
+    _notices.warning("With an exposure, the target is taken as counts (--family poisson).")
+    return replace(question, family="poisson")
+
+
+def _references(entries: Sequence[str] | None, header: Sequence[str]) -> dict[str, str]:
+    references, names = {}, ColumnNames(header)
+    for entry in entries or ():
+        position, level = names.split(entry) or (0, None)
+        if level is None:
+            hint = "" if names.split(entry) else suggestion(entry.partition("=")[0], header)
+            raise ValueError(f"--reference takes COLUMN=LEVEL, not {entry!r}. {hint}")
+        references[header[position]] = level
+    return references
 
 
 def _weights(cells: Cells, question: Question) -> Floats | None:
@@ -161,15 +157,10 @@ def _target(cells: Cells, question: Question) -> Target:
     name = cells.table.find(question.target)
     if question.family == "poisson":
         cells.require(name, cells.numbers(name) >= 0, "is negative, and so no count")
-    return read_target(cells, name, classify=classify, positive=question.positive)
-
-
-def assignments(flag: str, entries: Sequence[str] | None) -> dict[str, str]:
-    """Split entries of the form COLUMN=VALUE."""
-    for entry in entries or ():
-        if "=" not in entry:
-            raise ValueError(f"{flag} takes COLUMN=VALUE, not {entry!r}.")
-    return dict(entry.rsplit("=", 1) for entry in entries or ())
+    target = read_target(cells, name, classify=classify, positive=question.positive)
+    if question.offset and target.classes is not None and len(target.classes) > 2:
+        raise ValueError(f"--offset takes one column, which cannot serve the classes of {name!r}.")
+    return target
 
 
 def _directions(signs: Mapping[str, str]) -> dict[str, int]:
@@ -188,40 +179,3 @@ def _read_prior(entry: str) -> str | PriorFile:
             f"--prior {entry!r} is no prior's name and no file. {suggestion(entry, names)}"
         )
     return read_prior_file(Path(entry))
-
-
-def _handle_gaps(table: Table, predictors: Sequence[str], missing: str) -> Table:
-    gaps = table.cells.isna()[predictors]
-    if not gaps.any(axis=None):
-        return table
-    if missing == "drop":
-        return _without(table, gaps.any(axis=1), "an empty cell")
-    if missing == "error":
-        row, column = np.argwhere(gaps)[0]
-        raise ValueError(
-            f"{table.source}, row {gaps.index[row]}, column {predictors[column]!r} is empty. "
-            "Fill it in, or use --missing impute or --missing drop."
-        )
-    report_gaps(gaps)
-    return table
-
-
-def report_gaps(gaps: pd.DataFrame) -> None:
-    """Count aloud the cells that will be imputed."""
-    counts = gaps.sum()
-    if counts.any():
-        _notices.warning(
-            "Imputed %d empty cell(s) of %s with the column's average in the training data (%s).",
-            counts.sum(), listing(counts.index[counts > 0]),
-            row_listing(gaps.index[gaps.any(axis=1)]),
-        )  # fmt: skip
-
-
-def _without(table: Table, dropped: "pd.Series[bool]", reason: str) -> Table:
-    if dropped.all():
-        raise ValueError(f"Every row of {table.source} has {reason}.")
-    if not dropped.any():
-        return table
-    rows = table.cells.index[dropped]
-    _notices.warning("Dropped %d row(s) with %s (%s).", len(rows), reason, row_listing(rows))
-    return replace(table, cells=table.cells[~dropped])

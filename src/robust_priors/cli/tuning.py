@@ -1,11 +1,12 @@
 """The flags of `fit` that choose the estimator and set its arguments."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from robust_priors.cli.options import Names, Switch
+from robust_priors.cli.options import Names, Switch, assignments
 
 if TYPE_CHECKING:
     from robust_priors.cli.training import Training
@@ -73,6 +74,15 @@ class Tuning:
     draws: int | None = None
     chains: int | None = None
 
+    @property
+    def named(self) -> list[str]:
+        """The columns and levels that these flags speak of."""
+        return [*assignments("--penalty-factor", self.penalty_factor), *self._named_bounds]
+
+    @property
+    def _named_bounds(self) -> dict[str, str]:
+        return assignments("--bounds", [entry for entry in self.bounds or () if "=" in entry])
+
     def estimator(self, training: "Training") -> Any:
         """Return the unfitted estimator that these flags and the table ask for."""
         import robust_priors
@@ -103,20 +113,21 @@ class Tuning:
 
     def _parsed(self, training: "Training") -> dict[str, Any]:
         """Return the arguments that a flag spells otherwise than Python does."""
-        from robust_priors.cli.training import assignments
-        from robust_priors.io.encoding import by_feature
-
         parsed: dict[str, Any] = {}
+        encoding = training.X.encoding
+        respelled = partial(encoding.features.respelled, whole=True)
         if self.theta and len(self.theta) == 1:
             parsed["theta"] = self.theta[0]
         if factors := assignments("--penalty-factor", self.penalty_factor):
-            parsed["penalty_factor"] = by_feature("--penalty-factor", factors, training.columns)
+            parsed["penalty_factor"] = respelled("--penalty-factor", factors)
         if self.bounds:
-            named = assignments("--bounds", [entry for entry in self.bounds if "=" in entry])
             spans = {
-                name: entry for entry in self.bounds if "=" not in entry for name in training.X
+                name: entry
+                for entry in self.bounds
+                if "=" not in entry
+                for name in encoding.feature_names
             }
-            spans |= by_feature("--bounds", named, training.columns)
+            spans |= respelled("--bounds", self._named_bounds)
             parsed["bounds"] = {name: _span(text) for name, text in spans.items()}
         return parsed
 

@@ -1,13 +1,12 @@
 """Turning constructor arguments, which may speak of columns by name, into arrays and priors."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence, Sized
+from collections.abc import Hashable, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from robust_priors import priors
@@ -15,6 +14,9 @@ from robust_priors._messages import suggestion
 from robust_priors._typing import Floats
 from robust_priors.priors import Cautious, Fixed, Prior
 from robust_priors.solvers.basis import MatrixPenalty
+from robust_priors.tables.encoding import Encoding
+from robust_priors.tables.frames import columns_of, is_frame
+from robust_priors.tables.learning import Mentions
 
 NAMED_PRIORS: dict[str, Prior] = {
     prior.name: prior
@@ -28,11 +30,23 @@ class Columns:
 
     count: int
     labels: Sequence[Hashable] | None  # a DataFrame's; None for an array
+    encoding: Encoding | None = None  # if X is a table that took encoding
 
-    @classmethod
-    def of(cls, X: Any, count: int) -> "Columns":
-        """Describe X as the user gave it."""
-        return cls(count, None if (frame := as_frame(X)) is None else frame.columns)
+    def respelled(self, argument: str, given: Any) -> Any:
+        """Key the entries of a named argument by the encoded columns.
+
+        A coefficient or sign of a reference level passes, negated, to its column's other levels.
+        A bound or penalty factor of a whole column goes to each of its levels.
+        """
+        entries = dict(columns_of(given).items())
+        if self.encoding is None:
+            return entries
+        features, entries = self.encoding.features, {str(k): v for k, v in entries.items()}
+        if argument not in {"prior", "directions"}:
+            return features.respelled(argument, entries, whole=True)
+        restated = features.restated(argument, entries)[0]
+        signs = argument == "directions" and np.isin(list(entries.values()), [-1, 0, 1]).all()
+        return {name: np.sign(value) for name, value in restated.items()} if signs else restated
 
     def position(self, argument: str, label: Hashable) -> int:
         """Return where a named column stands. An array's columns go by number, or as x0, x1."""
@@ -58,7 +72,7 @@ class Columns:
             expected += f" and each of the {n_responses} classes, classes first"
         if given is None or is_named(given):
             table = np.full((n_responses, self.count), default)
-            for label, value in () if given is None else by_name(given).items():
+            for label, value in () if given is None else self.respelled(argument, given).items():
                 column = _as_floats(argument, value, expected)
                 if column.size != n_responses:
                     raise ValueError(f"{argument} needs {expected}, but {label!r} is {value!r}.")
@@ -86,19 +100,24 @@ class Columns:
         return {label: j for j, label in enumerate(self.labels)}
 
 
-def as_frame(X: Any) -> "nw.DataFrame[Any] | None":
-    """Return a pandas, polars or pyarrow table in the interface that they share; else None."""
-    return nw.from_native(X, eager_only=True) if nw.dependencies.is_into_dataframe(X) else None
-
-
 def is_named(values: Any) -> bool:
-    """Tell a dict, Series or table from an array or list."""
-    return hasattr(values, "items") or nw.dependencies.is_into_dataframe(values)
+    """Tell a dict, Series or data frame from an array or list."""
+    return hasattr(values, "items") or is_frame(values)
 
 
-def by_name(values: Any) -> Mapping[Any, Any]:
-    """Return the entries of a dict or Series, or the columns of a table."""
-    return values if hasattr(values, "items") else nw.from_native(values).to_dict(as_series=False)
+def mentions_of(model: Any) -> Mentions:
+    """Gather the columns and levels that a model's arguments name."""
+    others = [getattr(model, name, None) for name in ("directions", "penalty_factor", "bounds")]
+    reference = getattr(model, "reference", None) or {}
+    return Mentions(_labels(getattr(model, "prior", None)), _labels(others), reference)
+
+
+def _labels(argument: Any) -> list[str]:
+    if isinstance(argument, list | tuple):
+        return [label for item in argument if not isinstance(item, Real) for label in _labels(item)]
+    if isinstance(argument, Fixed | Cautious):
+        return _labels(argument.coef if isinstance(argument, Fixed) else argument.heuristic)
+    return [str(label) for label, _ in columns_of(argument).items()] if is_named(argument) else []
 
 
 def resolve_directions(directions: Any, columns: Columns, n_responses: int = 1) -> Floats:
@@ -110,7 +129,7 @@ def resolve_directions(directions: Any, columns: Columns, n_responses: int = 1) 
 
 def resolve_penalty_factor(factor: Any, columns: Columns) -> Floats | MatrixPenalty:
     """Return one factor for each column, or the diagonalised matrix."""
-    entries = dict(by_name(factor).items()) if is_named(factor) else {}
+    entries = dict(columns_of(factor).items()) if is_named(factor) else {}
     square = len(entries) > 1 and all(_length(entry) == len(entries) for entry in entries.values())
     if not square and (factor is None or entries or np.ndim(factor) < 2):
         factors = columns.values("penalty_factor", factor, 1.0)

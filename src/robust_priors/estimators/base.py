@@ -1,11 +1,12 @@
 """What `PriorRegressor` and `PriorClassifier` share."""
 
 import warnings
-from dataclasses import dataclass, replace
-from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
@@ -13,35 +14,21 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from robust_priors._messages import check_choice, check_positive
-from robust_priors._typing import Floats, Indices
-from robust_priors.estimators import arguments, inputs
-from robust_priors.estimators.outliers import describe_outliers, warn_of_outliers
-from robust_priors.estimators.splitting import checked_groups, resolve_folds, resolve_units
+from robust_priors._typing import Floats
+from robust_priors.estimators import arguments, inputs, predictors
+from robust_priors.estimators.observations import Observations, Response
+from robust_priors.estimators.outliers import warn_of_outliers
 from robust_priors.priors import Fixed, Zero
 from robust_priors.selection.fold import Plan
 from robust_priors.selection.folds import Folds
 from robust_priors.selection.search import Search, Select, search
 from robust_priors.solvers.basis import MatrixPenalty
-from robust_priors.solvers.families import Family
 from robust_priors.solvers.path import Status, Stopping
-from robust_priors.solvers.sample import Sample, filled, observed_means
-
-if TYPE_CHECKING:
-    import pandas as pd
+from robust_priors.solvers.sample import Sample, filled
 
 
 class SeparationWarning(ConvergenceWarning):
     """Unpenalised columns separate the classes, so no finite coefficients are best."""
-
-
-@dataclass(frozen=True)
-class Response:
-    """The target, as numbers."""
-
-    family: Family
-    y: Floats  # (responses, rows)
-    weights: Floats  # (rows,), class weights included
-    classes: Indices | None = None  # (rows,), to stratify by
 
 
 class PriorModel(BaseEstimator):
@@ -49,6 +36,7 @@ class PriorModel(BaseEstimator):
 
     prior: Any
     directions: Any
+    reference: Any
     theta: Any
     l1_ratio: float
     select: Any
@@ -72,12 +60,14 @@ class PriorModel(BaseEstimator):
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_rows, n_columns)
+        X : array-like, data frame or sparse matrix of shape (n_rows, n_columns)
+            A pandas, polars or pyarrow table may have text, categories, booleans and dates.
         y : array-like of shape (n_rows,)
         sample_weight : array-like of shape (n_rows,), optional
             Non-negative: counts of rows, or relative weights. See `weight_kind`.
-        offset : array-like of shape (n_rows,), optional
-            Added to the linear predictor. With three or more classes, (n_rows, n_classes).
+        offset : array-like of shape (n_rows,) or str, optional
+            Added to the linear predictor. With three or more classes, (n_rows, n_classes). A
+            name takes it from that column of X, where `predict` then looks for it too.
         groups : array-like of shape (n_rows,), optional
             Rows with the same label stay together in cross-validation. For paired
             comparisons, (n_rows, 2): each pair's objects, which `ObjectKFold` then keeps apart.
@@ -88,60 +78,36 @@ class PriorModel(BaseEstimator):
         """
         self._check_settings()
         imputing = self.missing == "impute"
-        features, extent = inputs.training_features(
-            self, X, allow_nan=imputing, allow_sparse=not imputing
-        )
-        y = inputs.checked_target(y, features.shape[0])
+        table = predictors.learn_predictors(
+            self, X, allow_nan=imputing, allow_sparse=not imputing,
+            offset=offset if isinstance(offset, str) else None,
+        )  # fmt: skip
+        offset = offset if table.offset is None else table.offset
+        y = inputs.checked_target(y, table.values.shape[0])
         weights = inputs.checked_weights(sample_weight, len(y), counts=self.weight_kind == "counts")
         response = self._response(y, weights)
-        plan = self._plan(arguments.Columns.of(X, features.shape[1]), len(response.y))
+        plan = self._plan(table.columns, len(response.y))
         thetas = arguments.resolve_thetas(self.theta)
         hedged = self._hedges(plan)
         if hedged:
             plan = replace(plan, priors=[*plan.priors, Zero()])
         selecting = bool(thetas is None or np.ndim(self.theta) or len(plan.priors) > 1)
-        select: Select = self.select or ("min" if self.l1_ratio else "average")
+        data = Observations.of(self, table, response, weights, offset, groups, selecting=selecting)
+        _check_matrix_penalty(plan, data.sample)
 
-        kept = weights > 0
-        rows = slice(None) if kept.all() else kept
-        with_gaps, row_weights = features[rows], response.weights[rows]
-        fill_values = observed_means(with_gaps, row_weights) if imputing else None
-        complete = filled(with_gaps, fill_values)
-        groups = checked_groups(groups, len(y))
-        units = resolve_units(
-            complete, response.y[:, rows], weights[rows], self.weight_kind,
-            None if groups is None else groups[rows],
-            own_folds=selecting and isinstance(self.cv, Integral | None),
-        )  # fmt: skip
-        sample = Sample(
-            X=complete,
-            y=response.y[:, rows],
-            weights=row_weights,
-            offset=inputs.checked_offset(offset, len(y), len(response.y))[:, rows],
-            family=response.family,
-            fit_intercept=bool(self.fit_intercept),
-            n_observations=units.n_observations,
-            with_gaps=None if complete is with_gaps else with_gaps,
-        )
-        _check_matrix_penalty(plan, sample)
-        folds = Folds([])
+        select: Select = self.select or ("min" if self.l1_ratio else "average")
+        folds, outliers = Folds([]), []
         if selecting:
-            folds = resolve_folds(
-                self.cv, features, y, units=units, classes=response.classes, groups=groups,
-                kept=kept, random_state=self.random_state, averaging=select == "average",
-            )  # fmt: skip
-            numbers = np.flatnonzero(kept)
-            warn_of_outliers(
-                describe_outliers(with_gaps, inputs.feature_names(self), numbers, extent)
-                + describe_outliers(sample.y[:1].T, ["y"], numbers)
-            )
+            folds, outliers = data.folds(self, y, averaging=select == "average"), data.outliers()
+            warn_of_outliers(data.describe(outliers, predictors.encoding_of(self)))
         result = search(
-            sample, plan, thetas=thetas, folds=folds, select=select, extent=extent,
-            n_jobs=self.n_jobs,
+            data.sample, plan, thetas=thetas, folds=folds, select=select, extent=data.extent,
+            outliers=outliers, n_jobs=self.n_jobs,
         )  # fmt: skip
         _warn_of_trouble(result, self.max_iter)
-        self.fill_values_ = fill_values
-        self.weight_kind_ = units.weight_kind
+        predictors.record_range(self, data.extent)
+        self.fill_values_ = data.fill_values
+        self.weight_kind_ = data.units.weight_kind
         self.needs_offset_ = offset is not None
         self._store(result, arguments.distinct_names(plan.priors))
         if plan.bounds:
@@ -151,16 +117,14 @@ class PriorModel(BaseEstimator):
             self.prior_coef_ = self._shaped(result.candidates.centres[0], 0)
         return self
 
-    def summary(self) -> "pd.DataFrame":
+    def summary(self) -> pd.DataFrame:
         """Return each column's `prior` and `fitted` coefficient, and their `difference`.
 
         With an L1 term, `left_prior` marks the coefficients that do not equal their prior.
         With three or more classes, the rows are indexed by class and column.
         """
-        import pandas as pd
-
         check_is_fitted(self)
-        index = pd.Index(inputs.feature_names(self), name="column")
+        index = pd.Index(predictors.feature_names(self), name="column")
         if self.coef_.size > len(index):
             index = pd.MultiIndex.from_product([self.classes_, index], names=["class", "column"])
         prior, fitted = self.prior_coef_.ravel(), self.coef_.ravel()
@@ -190,7 +154,11 @@ class PriorModel(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         imputing = self.fill_values_ is not None
-        X = inputs.checked_features(self, X, allow_nan=imputing, allow_sparse=not imputing)
+        given = offset is not None and not isinstance(offset, str)
+        X, own_offset = predictors.new_predictors(
+            self, X, allow_nan=imputing, allow_sparse=not imputing, has_offset=given
+        )
+        offset = offset if given else own_offset
         eta = np.atleast_2d(self.coef_) @ filled(X, self.fill_values_).T
         eta += np.reshape(self.intercept_, (-1, 1))
         if offset is not None:

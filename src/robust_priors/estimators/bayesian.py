@@ -31,6 +31,8 @@ class BayesianRegressor(RegressorMixin, BayesianModel):
         Coefficients stray from the centre by a normal, Laplace or horseshoe law of scale tau.
     directions : array-like or dict, optional
         With "tallying": +1 or -1 for each column whose sign you know; 0 or absent to sample it.
+    reference : dict, optional
+        The reference level of a text column, as in `PriorRegressor`.
     missing : {"error", "impute"}, default "error"
         "impute" replaces each NaN of X by its column's mean.
     fit_intercept : bool, default True

@@ -18,9 +18,10 @@ from robust_priors.bayes.diagnostics import LEAST_DRAWS, mixing
 from robust_priors.bayes.model import Belief, Schedule, Shrinkage
 from robust_priors.bayes.posterior import Posterior
 from robust_priors.bayes.predictive import central_interval, linear_draws
-from robust_priors.estimators import arguments, inputs
-from robust_priors.estimators.outliers import describe_outliers, warn_of_outliers
+from robust_priors.estimators import arguments, inputs, predictors
+from robust_priors.estimators.outliers import describe_outliers, describe_response, warn_of_outliers
 from robust_priors.priors import Fixed, Tallying, Zero
+from robust_priors.selection.ranges import find_outliers
 from robust_priors.solvers.sample import filled, observed_means
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class BayesianModel(BaseEstimator):
         *,
         shrinkage: str = "ridge",
         directions: Any = None,
+        reference: Any = None,
         missing: str = "error",
         fit_intercept: bool = True,
         standardize: bool = True,
@@ -58,6 +60,7 @@ class BayesianModel(BaseEstimator):
         self.prior = prior
         self.shrinkage = shrinkage
         self.directions = directions
+        self.reference = reference
         self.missing = missing
         self.fit_intercept = fit_intercept
         self.standardize = standardize
@@ -80,16 +83,19 @@ class BayesianModel(BaseEstimator):
         """
         self._check_settings()
         imputing = self.missing == "impute"
-        features, extent = inputs.training_features(self, X, allow_nan=imputing)
-        belief = self._belief(arguments.Columns.of(X, features.shape[1]))
+        features, extent, columns, rows, _ = predictors.learn_predictors(
+            self, X, allow_nan=imputing
+        )
+        belief = self._belief(columns)
         response = self._learn_response(inputs.checked_target(y, len(features)))
         if len(response) < 2:
             raise ValueError("A Bayesian model needs at least 2 rows, but X has 1 sample.")
-        rows = np.arange(len(response))
+        rows = np.arange(len(response)) if rows is None else rows
         warn_of_outliers(
-            describe_outliers(features, inputs.feature_names(self), rows, extent)
-            + describe_outliers(response[:, None], ["y"], rows)
+            describe_outliers(find_outliers(features, extent), predictors.encoding_of(self), rows)
+            + describe_response(response, "y", rows)
         )
+        predictors.record_range(self, extent)
         self.fill_values_ = observed_means(features, np.ones(len(response))) if imputing else None
         self._training = filled(features, self.fill_values_).copy(), response.copy()
         schedule = Schedule(
@@ -137,7 +143,7 @@ class BayesianModel(BaseEstimator):
         lower, upper = central_interval(pooled, checked_level(level)).T
         r_hat, ess = mixing(draws)
         prior = np.full(len(labels), np.nan)
-        prior[: self.n_features_in_] = self.prior_coef_.ravel()
+        prior[: self.prior_coef_.size] = self.prior_coef_.ravel()
         columns = {"prior": prior, "mean": mean, "sd": sd, "lower": lower, "upper": upper}
         columns |= {"p_positive": (pooled > 0).mean(axis=1), "r_hat": r_hat, "ess": ess}
         return pd.DataFrame(columns, pd.Index(labels, name="parameter"))
@@ -157,7 +163,7 @@ class BayesianModel(BaseEstimator):
             "observed_data": {"y": response},
         }
         axes = {
-            "coords": {"column": inputs.feature_names(self)},
+            "coords": {"column": predictors.feature_names(self)},
             "dims": {"coef": ["column"], "y": ["row"]},
         }
         if arviz.__version__.startswith("0."):
@@ -223,7 +229,7 @@ class BayesianModel(BaseEstimator):
     def _features(self, X: Any) -> Floats:
         check_is_fitted(self)
         imputing = self.fill_values_ is not None
-        features = inputs.checked_features(self, X, allow_nan=imputing)
+        features = predictors.new_predictors(self, X, allow_nan=imputing)[0]
         return filled(features, self.fill_values_)
 
     def _observed(self, X: Any, y: Any) -> tuple[Floats, Floats]:
@@ -243,7 +249,7 @@ class BayesianModel(BaseEstimator):
     def _labelled_draws(self) -> tuple[list[str], Floats]:
         """Return a label for each scalar, and the draws: (chains, draws, scalars)."""
         names = self._parameters()
-        labels = inputs.feature_names(self) + [f"({name})" for name in names[1:]]
+        labels = predictors.feature_names(self) + [f"({name})" for name in names[1:]]
         return labels, np.dstack([self.posterior_[name] for name in names])
 
     def _warn_of_poor_mixing(self) -> None:

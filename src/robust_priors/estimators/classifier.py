@@ -9,8 +9,9 @@ from sklearn.metrics import accuracy_score
 
 from robust_priors._messages import listing
 from robust_priors._typing import Floats
-from robust_priors.estimators.base import PriorModel, Response
+from robust_priors.estimators.base import PriorModel
 from robust_priors.estimators.inputs import encoded_classes
+from robust_priors.estimators.observations import Response
 from robust_priors.solvers.families import Family, class_log_probabilities
 from robust_priors.solvers.path import Stopping
 
@@ -46,6 +47,7 @@ class PriorClassifier(ClassifierMixin, PriorModel):
         prior: Any = "auto",
         *,
         directions: Any = None,
+        reference: Any = None,
         theta: Any = None,
         l1_ratio: float = 0.0,
         select: str | None = None,
@@ -64,6 +66,7 @@ class PriorClassifier(ClassifierMixin, PriorModel):
     ) -> None:
         self.prior = prior
         self.directions = directions
+        self.reference = reference
         self.theta = theta
         self.l1_ratio = l1_ratio
         self.select = select

@@ -10,19 +10,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from robust_priors._typing import Floats
 from robust_priors.estimators import inputs
-from robust_priors.estimators.arguments import Columns, resolve_directions
+from robust_priors.estimators.arguments import resolve_directions
+from robust_priors.estimators.predictors import feature_names, learn_predictors, new_predictors
 from robust_priors.priors import cue_directions, cue_validities, validity_ranks
 
 
 class _CueClassifier(ClassifierMixin, BaseEstimator):
     """Decides between two classes from the signs of the cues."""
 
-    def __init__(self, directions: Any = None) -> None:
+    def __init__(self, directions: Any = None, *, reference: Any = None) -> None:
         self.directions = directions
+        self.reference = reference
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn each cue's validity, and each direction that was not given."""
-        cues = np.sign(inputs.training_features(self, X)[0])
+        predictors = learn_predictors(self, X)
+        cues = np.sign(predictors.values)
         y = inputs.checked_target(y, len(cues))
         weights = inputs.checked_weights(sample_weight, len(cues))
         classes, codes = inputs.encoded_classes(y, weights > 0)
@@ -30,7 +33,7 @@ class _CueClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 f"Only binary classification is supported, but y has {len(classes)} classes."
             )
-        known = resolve_directions(self.directions, Columns.of(X, cues.shape[1]))[0]
+        known = resolve_directions(self.directions, predictors.columns)[0]
         self.classes_ = classes
         self.validities_ = cue_validities(cues, weights * (2 * codes - 1))
         self.directions_ = cue_directions(self.validities_, known)
@@ -53,7 +56,7 @@ class _CueClassifier(ClassifierMixin, BaseEstimator):
 
     def _decisions(self, X: Any) -> Floats:
         check_is_fitted(self, "directions_")
-        return self._decide(np.sign(inputs.checked_features(self, X)) * self.directions_)
+        return self._decide(np.sign(new_predictors(self, X)[0]) * self.directions_)
 
     def _decide(self, votes: Floats) -> Floats:
         """Turn each cue's vote for the second class (-1, 0 or +1) into each row's decision."""
@@ -69,6 +72,8 @@ class TallyingClassifier(_CueClassifier):
     ----------
     directions : array-like or dict, optional
         +1 or -1 for each cue whose direction you know; 0 or absent to learn it.
+    reference : dict, optional
+        The reference level of a text column, as in `PriorRegressor`.
 
     Attributes
     ----------
@@ -90,7 +95,7 @@ class TallyingClassifier(_CueClassifier):
 class TakeTheBestClassifier(_CueClassifier):
     """Follow the most valid cue that is not 0; of equally valid cues, the leftmost.
 
-    It takes the parameter of `TallyingClassifier`, and has its attributes.
+    It takes the parameters of `TallyingClassifier`, and has its attributes.
 
     Examples
     --------
@@ -119,10 +124,15 @@ class MedianSplit(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column's median."""
-        self.medians_ = np.median(inputs.training_features(self, X)[0], axis=0)
+        self.medians_ = np.median(learn_predictors(self, X).values, axis=0)
         return self
 
     def transform(self, X: Any) -> Floats:
         """Return the side of the median on which each value lies."""
         check_is_fitted(self, "medians_")
-        return np.sign(inputs.checked_features(self, X) - self.medians_)
+        return np.sign(new_predictors(self, X)[0] - self.medians_)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Return the cues' names: one for each column, or for each level but the reference."""
+        names = super().get_feature_names_out(input_features)
+        return np.array(feature_names(self), dtype=object) if self.encoding_ else names

@@ -1,102 +1,18 @@
-"""Checking the data that estimators are given, with errors that name the row and column."""
+"""Checking an estimator's target, weights and offset, with errors that name the row."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, issparse
-from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import column_or_1d
 
 from robust_priors._messages import listing
 from robust_priors._typing import Flags, Floats, Indices
-from robust_priors.selection.ranges import Range
 from robust_priors.selection.units import are_whole
 
 # The sum of the squares of larger numbers could overflow.
-_LARGEST = 1e100
-
-
-def feature_names(estimator: BaseEstimator) -> list[str]:
-    """Return the names of the columns that the estimator was fitted on, or x0, x1 and so on."""
-    if hasattr(estimator, "feature_names_in_"):
-        return list(estimator.feature_names_in_)
-    return [f"x{j}" for j in range(estimator.n_features_in_)]
-
-
-def training_features(
-    estimator: BaseEstimator, X: Any, *, allow_nan: bool = False, allow_sparse: bool = False
-) -> tuple[Any, Range]:
-    """Record the columns of X, and return it as `checked_features` does, with its range.
-
-    A column that varies by rounding error alone comes back constant: scaled up like any other, its
-    last digits would get an enormous coefficient.
-    """
-    X, extent = _checked(estimator, X, reset=True, allow_nan=allow_nan, allow_sparse=allow_sparse)
-    if (constant := extent.rounding_only()).any():
-        X = X.copy()
-        cells, column = (X.data, X.indices) if issparse(X) else (X, slice(None))
-        np.copyto(cells, extent.high[column], where=constant[column] & ~np.isnan(cells))
-        extent = Range(np.where(constant, extent.high, extent.low), extent.high)
-    return X, extent
-
-
-def checked_features(
-    estimator: BaseEstimator, X: Any, *, allow_nan: bool = False, allow_sparse: bool = False
-) -> Any:
-    """Return X as a float64 array or CSR array, if it has the columns that were fitted."""
-    return _checked(estimator, X, reset=False, allow_nan=allow_nan, allow_sparse=allow_sparse)[0]
-
-
-def _checked(
-    estimator: BaseEstimator, X: Any, *, reset: bool, allow_nan: bool, allow_sparse: bool
-) -> tuple[Any, Range]:
-    if (ready := _ready_array(estimator, X, reset=reset)) is not None:
-        X = ready
-        if reset:
-            estimator.n_features_in_ = X.shape[1]
-    else:
-        _refuse_text_columns(X)
-        X = validate_data(
-            estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False,
-            accept_sparse=allow_sparse and "csr",
-        )  # fmt: skip
-    if issparse(X):
-        X = _checked_sparse(estimator, csr_array(X))
-    extent = Range.of(X, skip_nan=allow_nan)
-    if not np.maximum(-extent.low, extent.high).max() < _LARGEST:
-        unusable = np.abs(X) >= _LARGEST if allow_nan else ~(np.abs(X) < _LARGEST)
-        if unusable.any():
-            _refuse_cell(estimator, X, *np.argwhere(unusable)[0])
-    return X, extent
-
-
-def _ready_array(estimator: BaseEstimator, X: Any, *, reset: bool) -> Floats | None:
-    """Return X if it plainly needs none of scikit-learn's checks, which outlast a small fit."""
-    names = getattr(estimator, "feature_names_in_", None)
-    if names is not None:
-        same = not reset and hasattr(X, "iloc") and list(getattr(X, "columns", ())) == list(names)
-        X = X.to_numpy() if same else None
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64 and X.size):
-        return None
-    return X if reset or X.shape[1] == estimator.n_features_in_ else None
-
-
-def _checked_sparse(estimator: BaseEstimator, X: Any) -> Any:
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    unusable = np.flatnonzero(~(np.abs(X.data) < _LARGEST))
-    if unusable.size:
-        row = X.indptr.searchsorted(unusable[0], side="right") - 1
-        _refuse_cell(estimator, X, row, X.indices[unusable[0]])
-    return X
-
-
-def _refuse_cell(estimator: BaseEstimator, X: Any, row: int, column: int) -> None:
-    name = feature_names(estimator)[column]
-    raise ValueError(f"X contains {_describe(X[row, column])} in column {name!r}, row {row}.")
+LARGEST = 1e100
 
 
 def checked_target(y: Any, n_rows: int) -> NDArray[Any]:
@@ -118,10 +34,12 @@ def checked_numbers(name: str, values: Any, n_rows: int) -> Floats:
     if numbers.ndim == 0:
         numbers = np.full(n_rows, numbers)
     _check_length(name, numbers, n_rows)
-    usable = np.abs(numbers) < _LARGEST
+    usable = np.abs(numbers) < LARGEST
     if not usable.all():
         position = tuple(np.argwhere(~usable)[0])
-        raise ValueError(f"{name} contains {_describe(numbers[position])} in row {position[0]}.")
+        raise ValueError(
+            f"{name} contains {describe_number(numbers[position])} in row {position[0]}."
+        )
     return numbers
 
 
@@ -186,21 +104,6 @@ def encoded_classes(y: NDArray[Any], counted: Flags) -> tuple[NDArray[Any], Indi
     return classes, np.minimum(classes.searchsorted(y), len(classes) - 1)
 
 
-def _refuse_text_columns(X: Any) -> None:
-    if not (hasattr(X, "dtypes") and hasattr(X, "iloc") and X.ndim == 2):
-        return
-    for position, dtype in enumerate(X.dtypes):
-        if dtype.kind in "fiubc":
-            continue
-        try:
-            X.iloc[:, position].astype(float)
-        except (ValueError, TypeError) as error:
-            raise ValueError(
-                f"Column {X.columns[position]!r} of X must hold numbers ({error}). "
-                "Encode it first, for example with pandas.get_dummies."
-            ) from error
-
-
 def _check_length(name: str, values: NDArray[Any], n_rows: int) -> None:
     if len(values) != n_rows:
         raise ValueError(
@@ -208,7 +111,8 @@ def _check_length(name: str, values: NDArray[Any], n_rows: int) -> None:
         )
 
 
-def _describe(value: float) -> str:
+def describe_number(value: float) -> str:
+    """Say what is wrong with a number that cannot be used."""
     if np.isnan(value):
         return "NaN"
-    return "infinity" if np.isinf(value) else f"{value:g}, past the limit of {_LARGEST:g},"
+    return "infinity" if np.isinf(value) else f"{value:g}, past the limit of {LARGEST:g},"

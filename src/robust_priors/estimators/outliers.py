@@ -1,4 +1,4 @@
-"""Naming the cells that lie far outside the range of the others."""
+"""Naming the cells that lie far outside the range of the others, or of the training rows."""
 
 import warnings
 from collections.abc import Sequence
@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from robust_priors._messages import listing
+from robust_priors._messages import RangeWarning, listing
 from robust_priors._typing import Floats, Indices
-from robust_priors.selection.ranges import Range, find_outliers
+from robust_priors.selection.ranges import Outliers, Range, find_outliers
+from robust_priors.tables.dates import date_text
+from robust_priors.tables.encoding import Encoding
+from robust_priors.tables.features import Column
 
 _MOST_COLUMNS_NAMED = 5
 # The longest tails of real measurements seldom reach this many ranges beyond the other cells.
@@ -16,26 +19,18 @@ _GROSS_GAP = 4.0
 _CODES = [10**digits - below for digits in range(1, 7) for below in (1, 2)]
 
 
-class RangeWarning(UserWarning):
-    """A cell lies far outside the range of its column, as a slip or a code for missing does."""
-
-
-def describe_outliers(
-    X: Any, names: Sequence[str], rows: Indices, extent: Range | None = None
-) -> list[str]:
-    """Return a sentence for each column of X that has outliers. `rows` numbers the rows of X."""
-    if not isinstance(X, np.ndarray):
-        # A column of mostly zeros has no range to speak of.
-        full = np.flatnonzero(2 * np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0])
-        if not full.size:
-            return []
-        X, names, extent = X[:, full].toarray(), [names[j] for j in full.tolist()], None
+def describe_outliers(found: Sequence[Outliers], encoding: Encoding, rows: Indices) -> list[str]:
+    """Return a sentence for each column whose outliers look like slips. `rows` numbers the rows."""
     return [
-        f"{_cells(names[column], X[where, column], rows[where])}, but its other values run from "
-        f"{low:g} to {high:g}."
-        for column, where, low, high in find_outliers(X, extent or Range.of(X, skip_nan=True))
-        if _is_suspect(X[where, column], low, high)
+        _sentence(encoding, column, values, rows[where], "other", low, high)
+        for column, where, values, low, high in found
+        if _is_suspect(values, low, high)
     ]
+
+
+def describe_response(y: Floats, name: str, rows: Indices) -> list[str]:
+    """Return a sentence if a response has outliers."""
+    return describe_outliers(find_outliers(y[:, None]), Encoding([Column(name)]), rows)
 
 
 def warn_of_outliers(sentences: Sequence[str]) -> None:
@@ -45,11 +40,43 @@ def warn_of_outliers(sentences: Sequence[str]) -> None:
         warnings.warn(f"{abridged(sentences)} {remedy}", RangeWarning, stacklevel=3)
 
 
-def abridged(sentences: Sequence[str]) -> str:
+def warn_of_extrapolation(X: Any, encoding: Encoding, rows: Indices | None, seen: Range) -> None:
+    """Name the cells of new rows that are outliers to the range `seen` in training."""
+    fences, sentences = seen.fences(), []
+    beyond = fences.exceeded_by(Range.of(X, skip_nan=True)) & (seen.high > seen.low)
+    for j in np.flatnonzero(beyond)[:_MOST_COLUMNS_NAMED]:
+        values = X[:, j] if isinstance(X, np.ndarray) else X[:, [j]].toarray().ravel()
+        where = np.flatnonzero((values < fences.low[j]) | (values > fences.high[j]))
+        numbers = where if rows is None else rows[where]
+        ends = seen.low[j], seen.high[j]
+        sentences.append(_sentence(encoding, j, values[where], numbers, "training", *ends))
+    if sentences:
+        warnings.warn(
+            f"{abridged(sentences, int(beyond.sum()))} Check the units: predictions so far "
+            "out cannot be trusted.",
+            RangeWarning,
+            stacklevel=5,
+        )
+
+
+def abridged(sentences: Sequence[str], n_columns: int = 0) -> str:
     """Join the sentences about the first few columns, and count the rest."""
-    rest = len(sentences) - _MOST_COLUMNS_NAMED
-    more = [f"So it is in {rest:,} more column(s)."] * (rest > 0)
+    rest = (n_columns or len(sentences)) - _MOST_COLUMNS_NAMED
+    more = [f"So it is in {rest:,} more column(s)."] * int(rest > 0)
     return " ".join([*sentences[:_MOST_COLUMNS_NAMED], *more])
+
+
+def _sentence(
+    encoding: Encoding, feature: Any, values: Floats, rows: Indices, others: str, low: float,
+    high: float,
+) -> str:  # fmt: skip
+    name = encoding.feature_names[feature]
+    show = date_text if name in encoding.date_names else "{:g}".format
+    cells = (f"{show(value)} in row {row}" for value, row in zip(values, rows, strict=True))
+    return (
+        f"Column {name!r} has {listing(cells, quoted=False)}, but its {others} values run from "
+        f"{show(low)} to {show(high)}."
+    )
 
 
 def _is_suspect(values: Floats, low: float, high: float) -> bool:
@@ -57,8 +84,3 @@ def _is_suspect(values: Floats, low: float, high: float) -> bool:
     gross = np.maximum(values - high, low - values) > _GROSS_GAP * (high - low)
     coded = np.isin(np.abs(values), _CODES) | ((values < 0) & (low >= 0))
     return bool((gross | coded).any())
-
-
-def _cells(name: str, values: Floats, rows: Indices) -> str:
-    cells = (f"{value:g} in row {row}" for value, row in zip(values, rows, strict=True))
-    return f"Column {name!r} has {listing(cells, quoted=False)}"

@@ -9,8 +9,9 @@ from sklearn.utils import Tags
 
 from robust_priors._messages import check_choice
 from robust_priors._typing import Floats
-from robust_priors.estimators.base import PriorModel, Response
+from robust_priors.estimators.base import PriorModel
 from robust_priors.estimators.inputs import check_counts, checked_numbers
+from robust_priors.estimators.observations import Response
 from robust_priors.solvers.families import Family
 from robust_priors.solvers.path import Stopping
 
@@ -28,7 +29,11 @@ class PriorRegressor(RegressorMixin, PriorModel):
         you set `theta` or `select`.
     directions : array-like or dict, optional
         +1 or -1 for each column whose sign you know; 0 or absent to learn it. The data can
-        overrule a direction.
+        overrule a direction. A level is named as ``"smoking=current"``, here and in `prior`,
+        `penalty_factor` and `bounds`.
+    reference : dict, optional
+        The level of a column that its other levels are compared with. By default, the commonest
+        that no other argument names.
     theta : float or sequence of floats, optional
         The penalty's strength, from 0 (none) to inf (the prior itself). By default, a grid
         scaled to the data. One number with one prior runs no cross-validation.
@@ -73,6 +78,7 @@ class PriorRegressor(RegressorMixin, PriorModel):
     Attributes
     ----------
     coef_ : ndarray of shape (n_columns,)
+        A table's text column has an entry for each level but the reference; see `summary`.
     intercept_ : float
     prior_coef_ : ndarray of shape (n_columns,)
         The priors' centres, averaged by `prior_weights_`; or the earlier coefficients, if
@@ -87,6 +93,8 @@ class PriorRegressor(RegressorMixin, PriorModel):
         One entry for each row of `cv_results_`.
     fill_values_ : ndarray of shape (n_columns,) or None
         What replaces NaN, with ``missing="impute"``.
+    training_range_ : ndarray of shape (2, n_columns) or None
+        Each column's least and greatest value. Cells far outside it give a `RangeWarning`.
     weight_kind_ : {"counts", "relative"}
         How the weights were read.
     needs_offset_ : bool
@@ -108,6 +116,7 @@ class PriorRegressor(RegressorMixin, PriorModel):
         prior: Any = "auto",
         *,
         directions: Any = None,
+        reference: Any = None,
         theta: Any = None,
         l1_ratio: float = 0.0,
         select: str | None = None,
@@ -126,6 +135,7 @@ class PriorRegressor(RegressorMixin, PriorModel):
     ) -> None:
         self.prior = prior
         self.directions = directions
+        self.reference = reference
         self.theta = theta
         self.l1_ratio = l1_ratio
         self.select = select

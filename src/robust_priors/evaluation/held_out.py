@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from robust_priors._progress import with_progress
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators.splitting import resolve_folds
-from robust_priors.evaluation.rows import Rows
+from robust_priors.evaluation.rows import Rows, trying_out
 from robust_priors.selection.folds import Split
 
 # Further folds would add time but hardly any precision.
@@ -113,8 +113,10 @@ def hold_out(models: Mapping[str, Any], rows: Rows, random_state: int = 0) -> He
     for train, test in with_progress(splits, len(splits), "Testing on held-out rows"):
         training, unseen = rows.take(train), rows.take(test).X
         for name, model in models.items():
-            fitted = training.try_out(model)
-            parts[name].append((fitted.predict_proba if classifying else fitted.predict)(unseen))
+            with trying_out():
+                fitted = training.fit(model)
+                predict = fitted.predict_proba if classifying else fitted.predict
+                parts[name].append(predict(unseen))
     tests = [test for _, test in splits]
     if units.copies is not None:
         rows = replace(rows, groups=units.copies)

@@ -13,13 +13,17 @@ from robust_priors._messages import check_choice, check_positive
 from robust_priors._parallel import parallel_map
 from robust_priors._progress import with_progress
 from robust_priors.estimators import inputs
-from robust_priors.estimators.base import PriorModel
+from robust_priors.estimators.arguments import mentions_of
+from robust_priors.estimators.predictors import encoded, learn_predictors
 from robust_priors.estimators.splitting import checked_groups, group_numbers
 from robust_priors.evaluation.held_out import log_losses
 from robust_priors.evaluation.lineup import Task, standard_models
-from robust_priors.evaluation.rows import Rows
+from robust_priors.evaluation.rows import Rows, trying_out
 from robust_priors.evaluation.sampling import Sampler
 from robust_priors.selection.units import WeightKind
+from robust_priors.tables.encoding import Encoded
+from robust_priors.tables.frames import as_pandas, is_frame
+from robust_priors.tables.learning import Mentions
 
 
 def compare(
@@ -44,7 +48,9 @@ def compare(
 
     Parameters
     ----------
-    X : array-like or DataFrame of shape (n_rows, n_columns)
+    X : array-like or data frame of shape (n_rows, n_columns)
+        For this package's models, text and dates are encoded once, with the levels of all rows.
+        Other models get the table as it is, as a pandas DataFrame.
     y : array-like of shape (n_rows,)
     models : dict of name to estimator, or list of estimators, optional
         By default: the default model, each prior, both heuristics, zero-prior ridge and
@@ -94,19 +100,14 @@ def compare(
     check_positive("repeats", repeats, whole=True)
     check_choice("task", task, [None, "regression", "classification", "paired"])
     check_choice("weight_kind", weight_kind, ["auto", "counts", "relative"])
-    X = X if isinstance(X, pd.DataFrame) else np.asarray(X)
+    X = as_pandas(X) if is_frame(X) else X if isinstance(X, Encoded) else np.asarray(X)
     y = inputs.checked_target(y, len(X))
     if models is not None and not isinstance(models, Mapping):
         models = {repr(model): model for model in models}
     task = "paired" if paired else task or _infer_task(y, models)
     if models is None:
         models = standard_models(task, missing=missing)
-    for model in models.values():
-        # Checked here, a bad cell is reported by its row in the whole table.
-        if isinstance(model, PriorModel) and model.missing == "error":
-            inputs.training_features(clone(model), X)
-            break
-
+    numbers, tables = _tables(X, models, task)
     if task == "classification":
         inputs.encoded_classes(y, np.ones(len(y), bool))
     else:
@@ -120,9 +121,10 @@ def compare(
     if groups is not None:
         groups = group_numbers(checked_groups(groups, len(y)))
     root = np.random.SeedSequence(random_state)
-    rows = Rows(X, y, sample_weight, groups, weight_kind)
+    rows = Rows(numbers, y, sample_weight, groups, weight_kind)
     sampler = Sampler.of(rows, task, np.random.default_rng(root))
-    run = partial(_run, sampler, models, sampler.sizes(train_sizes))
+    lineups = [(sampler if X is numbers else sampler.over(X), some) for X, some in tables]
+    run = partial(_run, lineups, sampler.sizes(train_sizes))
     runs = parallel_map(run, enumerate(root.spawn(repeats)), n_jobs, workers="processes")
     return pd.DataFrame(
         [record for records in with_progress(runs, repeats, "Comparing") for record in records],
@@ -130,19 +132,53 @@ def compare(
     )
 
 
+def _tables(
+    X: Any, models: Mapping[str, Any], task: Task
+) -> tuple[Any, list[tuple[Any, dict[str, Any]]]]:
+    """Return X as numbers, and each form of it that models need, with those models."""
+    forms: list[tuple[Mentions | None, Any, dict[str, Any]]] = []
+    for name, model in models.items():
+        ours = hasattr(model, "reference") or task == "paired"
+        mentions = mentions_of(model) if ours else None
+        if mentions not in [form[0] for form in forms]:
+            forms.append((mentions, encoded(model, X) if ours else X, {}))
+        _, table, sharing = next(form for form in forms if form[0] == mentions)
+        if not sharing and getattr(model, "missing", None) == "error":
+            # Checked here, a bad cell is reported by its row in the whole table.
+            learn_predictors(clone(model), table)
+        sharing[name] = model
+    numbers = next((table for mentions, table, _ in forms if mentions), None)
+    if numbers is None:
+        numbers = _comparable(X)
+    return numbers, [(table, sharing) for _, table, sharing in forms]
+
+
+def _comparable(X: Any) -> Any:
+    """Return numbers that are equal where the cells of any table are, to find copies by."""
+    if isinstance(X, Encoded):
+        return X
+    columns = [column for _, column in pd.DataFrame(X).infer_objects().items()]
+    return np.column_stack(
+        [c.astype(float) if c.dtype.kind in "fiub" else c.factorize()[0] for c in columns]
+    )
+
+
 def _run(
-    sampler: Sampler, models: Mapping[str, Any], sizes: Sequence[int],
+    lineups: Sequence[tuple[Sampler, Mapping[str, Any]]], sizes: Sequence[int],
     job: tuple[int, np.random.SeedSequence],
 ) -> list[tuple[str, int, int, str, float]]:  # fmt: skip
     """Score every model at every size, on one random order of the rows."""
     repeat, seed = job
-    draws = sampler.draw(sizes, np.random.default_rng(seed))
-    return [
-        (name, size, repeat, metric, float(np.average(values, weights=test.sample_weight)))
-        for size, (train, test) in zip(sizes, draws, strict=True)
-        for name, model in models.items()
-        for metric, values in _scores(train.try_out(model), test, sampler.task)
-    ]
+    with trying_out():
+        return [
+            (name, size, repeat, metric, float(np.average(values, weights=test.sample_weight)))
+            for sampler, models in lineups
+            for size, (train, test) in zip(
+                sizes, sampler.draw(sizes, np.random.default_rng(seed)), strict=True
+            )
+            for name, model in models.items()
+            for metric, values in _scores(train.fit(model), test, sampler.task)
+        ]
 
 
 def _scores(model: Any, test: Rows, task: Task) -> Iterator[tuple[str, NDArray[Any]]]:

@@ -21,7 +21,7 @@ PUBLISHED, RECALIBRATED, GIVEN = "given_published", "given_recalibrated", "given
 
 # The arguments that describe the data or the folds, and so hold for a model's rivals too.
 _SHARED_SETTINGS = frozenset(
-    {"family", "missing", "class_weight", "fit_intercept", "standardize"}
+    {"family", "reference", "missing", "class_weight", "fit_intercept", "standardize"}
     | {"cv", "n_jobs", "random_state"}
 )
 

@@ -8,6 +8,8 @@ from sklearn.utils import check_array
 
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators.inputs import checked_numbers
+from robust_priors.estimators.predictors import encoded
+from robust_priors.tables.encoding import Encoded
 from robust_priors.tables.limits import MAX_CELLS
 
 
@@ -26,8 +28,8 @@ def paired_comparisons(
 
     Parameters
     ----------
-    X : array-like or DataFrame of shape (n_objects, n_cues)
-        A DataFrame's column names are kept.
+    X : array-like or data frame of shape (n_objects, n_cues)
+        A data frame's column names are kept, and its text and dates encoded as in a model.
     criterion : array-like of shape (n_objects,)
     max_pairs : int, optional
         Return at most this many rows, drawn at random without building the rest.
@@ -48,6 +50,8 @@ def paired_comparisons(
     >>> differences.tolist(), outcome.tolist(), objects.tolist()
     ([[1.0, 0.0], [-1.0, 0.0]], [1, -1], [[0, 1], [1, 0]])
     """
+    if isinstance(X := encoded(None, X), Encoded):
+        X = X.frame()
     cues = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", input_name="X")
     scores = checked_numbers("criterion", criterion, len(cues)).reshape(len(cues))
     higher, lower = _unequal_pairs(scores, cues.shape[1], max_pairs, random_state)

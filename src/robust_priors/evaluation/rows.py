@@ -1,6 +1,8 @@
 """A table's rows with all that goes with them: weights, groups, and what they stand for."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,19 +12,24 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from robust_priors._messages import RangeWarning
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators.base import SeparationWarning
-from robust_priors.estimators.outliers import RangeWarning
 from robust_priors.estimators.splitting import resolve_units
 from robust_priors.selection.units import Units, WeightKind
 from robust_priors.solvers.sample import filled, observed_means
+
+
+def rows_of(X: Any, index: Indices) -> Any:
+    """Return the rows at some positions."""
+    return X.iloc[index] if isinstance(X, pd.DataFrame) else X[index]
 
 
 @dataclass(frozen=True)
 class Rows:
     """Training data. For a classifier's report, `y` holds the positions of its classes."""
 
-    X: Any  # a DataFrame or an array
+    X: Any  # `Encoded`, a DataFrame or an array
     y: NDArray[Any]
     sample_weight: Floats | None = None
     groups: Indices | None = None
@@ -36,8 +43,7 @@ class Rows:
     def take(self, index: Indices) -> "Rows":
         """Return the rows at some positions."""
         weights, groups = (v if v is None else v[index] for v in (self.sample_weight, self.groups))
-        X = self.X.iloc[index] if isinstance(self.X, pd.DataFrame) else self.X[index]
-        return Rows(X, self.y[index], weights, groups, self.weight_kind)  # type: ignore[arg-type]
+        return Rows(rows_of(self.X, index), self.y[index], weights, groups, self.weight_kind)  # type: ignore[arg-type]
 
     def counted(self, classifying: bool) -> "Rows":
         """Return the rows that have weight, numbering their classes as a fitted model does."""
@@ -64,12 +70,13 @@ class Rows:
                 model.set_params(weight_kind=self.weight_kind)
         if self.groups is not None and has_fit_parameter(model, "groups"):
             extras["groups"] = self.groups  # type: ignore[assignment]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RangeWarning)
+        with warnings.catch_warnings(action="ignore", category=RangeWarning):
             return model.fit(self.X, self.y, **extras)
 
-    def try_out(self, model: Any) -> Any:
-        """Fit a model that is only to be scored. What separation costs it is part of its score."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", SeparationWarning)
-            return self.fit(model)
+
+@contextmanager
+def trying_out() -> Iterator[None]:
+    """Fit and predict only to score. What separation or a far cell costs is part of the score."""
+    with warnings.catch_warnings(action="ignore", category=SeparationWarning):
+        warnings.simplefilter("ignore", RangeWarning)
+        yield

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from robust_priors._typing import Indices
 from robust_priors.evaluation.lineup import Task
 from robust_priors.evaluation.pairs import paired_comparisons
-from robust_priors.evaluation.rows import Rows
+from robust_priors.evaluation.rows import Rows, rows_of
 
 _DEFAULT_SIZES = (10, 20, 40, 80, 160)
 # More test rows, pairs or counted observations would add time but hardly any precision.
@@ -26,12 +27,13 @@ class Sampler:
     rows: Rows
     task: Task
     classes: Indices | None  # (rows,), for classification
+    positions: Indices  # (rows,): in the table that was given
 
     @classmethod
     def of(cls, rows: Rows, task: Task, rng: np.random.Generator) -> "Sampler":
         """Give each counted observation a row of its own, and make groups of copies."""
         classifying = task == "classification"
-        rows = rows.counted(classifying=False)
+        positions, rows = np.flatnonzero(rows.weights), rows.counted(classifying=False)
         units = rows.units(classifying)
         rows = replace(rows, weight_kind=units.weight_kind)
         if units.copies is not None:
@@ -39,8 +41,14 @@ class Sampler:
         if (counts := units.counts) is not None:
             if counts.sum() > _MOST_OBSERVATIONS:
                 counts = rng.multinomial(_MOST_OBSERVATIONS, counts / counts.sum())
-            rows = replace(rows.take(np.repeat(np.arange(len(counts)), counts)), sample_weight=None)
-        return cls(rows, task, np.unique(rows.y, return_inverse=True)[1] if classifying else None)
+            repeated = np.repeat(np.arange(len(counts)), counts)
+            positions, rows = positions[repeated], replace(rows.take(repeated), sample_weight=None)
+        classes = np.unique(rows.y, return_inverse=True)[1] if classifying else None
+        return cls(rows, task, classes, positions)
+
+    def over(self, X: Any) -> "Sampler":
+        """Return a sampler that makes the same draws from another form of the table."""
+        return replace(self, rows=replace(self.rows, X=rows_of(X, self.positions)))
 
     def sizes(self, train_sizes: Sequence[int] | None) -> list[int]:
         """Check the numbers of training rows, or choose them."""

@@ -15,10 +15,13 @@ from robust_priors.fmri.design import ScanClock
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.labels import label_key
 from robust_priors.tables.names import name_key
-from robust_priors.tables.reader import Table, read_table
+from robust_priors.tables.reader import read_table
+from robust_priors.tables.table import Table
 
 # A trial may start this many seconds after the run's end, if the scanner stopped first.
 _OVERRUN_ALLOWED = 10.0
+# Other spellings of an empty cell, such as "null", are common names of conditions.
+_MISSING = ("n/a", "nan")
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,7 @@ class Events:
 def read_events(events: Any, trials: Any) -> Events:
     """Read a path or DataFrame. `trials` chooses rows, as `trial_betas` describes."""
     if isinstance(events, str | os.PathLike):
-        # Other spellings of an empty cell, such as "null", are common names of conditions.
-        table = read_table(
-            Path(events), ["onset", "duration"], missing=["n/a", "nan"], verbatim=None
-        )
+        table = read_table(Path(events), ["onset", "duration"], verbatim=None)
         table = replace(table, cells=table.cells.apply(_typed))
     else:
         cells = pd.DataFrame(events).rename(columns=str).reset_index(drop=True)
@@ -77,24 +77,22 @@ def check_overrun(events: Events, clock: ScanClock, t_r_source: str) -> None:
 
 def _typed(column: pd.Series) -> pd.Series:
     """Turn text into numbers, unless that would spoil codes such as 007, or 1.1 beside 1.10."""
-    if column.dtype.kind in "iuf" or column.str.match(r"0\d").any():
+    if column.dtype.kind in "iuf":
+        return column
+    column = column.astype("string")
+    column = column.mask(column.str.lower().isin(_MISSING))
+    if column.str.match(r"0\d").any():
         return column
     numbers = pd.to_numeric(column.to_numpy(object, na_value=np.nan), errors="coerce")
-    typed = pd.Series(numbers, column.index)
-    return typed if typed.nunique() == column.str.removesuffix(".0").nunique() else column
+    typed, spellings = pd.Series(numbers, column.index), column[column != "NA"]
+    n_numbers = typed.nunique()
+    return typed if 0 < n_numbers == spellings.str.removesuffix(".0").nunique() else column
 
 
 def _seconds(table: Table, name: str) -> Floats:
-    column = table.cells[table.find(name)]
-    if column.dtype.kind not in "iuf":
-        text = column.astype("string")
-        table = Table(table.source, text.mask(text == "n/a").to_frame(), table.separator)
-    return Cells(table, decimal=_decimal_mark(column)).numbers(table.find(name))
-
-
-def _decimal_mark(column: pd.Series) -> Any:
-    """No time within a run is written with a thousands separator."""
-    return "," if column.astype("string").str.contains(",").any() else "."
+    # No time within a run is written with a thousands separator.
+    cells = Cells(replace(table, has_flags=False), missing=(*_MISSING, "na"), has_thousands=False)
+    return cells.numbers(table.find(name))
 
 
 def _labels(column: pd.Series) -> list[str]:

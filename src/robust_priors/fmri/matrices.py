@@ -1,64 +1,53 @@
 """Text files with one row of numbers for each scan: series and confounds."""
 
 import logging
-import warnings
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
+from robust_priors.tables.cells import Cells
+from robust_priors.tables.delimited import read_delimited
+from robust_priors.tables.reader import read_bytes
+from robust_priors.tables.table import Expected, holds_numbers
+
 TEXT_SUFFIXES = (".tsv", ".csv", ".txt", ".1d", ".par")
+
+_MISSING = frozenset({"n/a", "na", "nan", "null", "none", "#n/a"})
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?inf", re.IGNORECASE)
 
 _log = logging.getLogger(__name__)
 
 
 def read_matrix(path: Path) -> pd.DataFrame:
     """Read a file that may be gzipped, and may lack a header, as motion estimates often do."""
-    try:
-        n_comments = 0  # AFNI and NumPy write them above the numbers
-        while (top := _two_lines(path, n_comments))[0].startswith("#"):
-            n_comments += 1
-        separator = next((mark for mark in "\t;," if mark in top[0]), r"\s+")
-        decimal = "," if separator != "," and "," in top.iloc[-1] else "."
-        spelling = {"sep": separator, "decimal": decimal, "skiprows": n_comments}
-        first = pd.read_csv(path, header=None, nrows=1, **spelling)
-        named = _is_header(first)
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            table = pd.read_csv(
-                path, header=0 if named else None, index_col=False, low_memory=False, **spelling
-            )
-    except (ValueError, pd.errors.ParserWarning) as error:
-        raise ValueError(f"Cannot read {path} as a table of numbers: {error}") from error
+    source, data = read_bytes(path)
+    table = read_delimited(data, source, Expected(()), _is_header)
     # Unnamed columns are row numbers, or follow a trailing separator.
-    table = table.loc[:, [not str(name).startswith("Unnamed: ") for name in table.columns]]
-    if table.empty:
+    frame = table.cells.loc[:, [name != "" for name in table.cells.columns]].dropna(how="all")
+    if frame.empty:
         raise ValueError(f"{path} has no rows of numbers.")
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        cells = table[name].astype(str)
-        if decimal == ",":
-            cells = cells.str.translate(str.maketrans(",.", ".,"))
-        words = pd.to_numeric(cells, errors="coerce").isna() & table[name].notna()
-        raise ValueError(
-            f"{path}, column {name!r}, scan {words.argmax()}: "
-            f"{table[name].iloc[words.argmax()]!r} is not a number."
-        )
-    if named and {dtype.kind for dtype in [*first.dtypes, *table.dtypes]} == {"i"}:
+    frame = frame.reset_index(drop=True)
+    for position, (name, column) in enumerate(frame.items()):
+        if not holds_numbers(column):
+            place = "{source}, column {name!r}, scan {row}"
+            alone = replace(table, cells=column.to_frame(), has_flags=False, place=place)
+            numbers = Cells(alone, missing=_MISSING, has_thousands=False).numbers(name)
+            frame.isetitem(position, numbers)
+    numbered = all(isinstance(name, str) for name in frame) and _are_labels(list(frame))
+    if numbered and {dtype.kind for dtype in frame.dtypes} == {"i"}:
         _log.warning("Took the first row of %s for names. If it is a scan, add a header.", path)
-    return table
+    return frame
 
 
-def _two_lines(path: Path, n_skipped: int) -> pd.Series:
-    # No line holds a NUL, so this reads whole lines.
-    return pd.read_csv(
-        path, sep="\0", header=None, skiprows=n_skipped, nrows=2, dtype=str, quoting=3,
-        na_filter=False,
-    )[0]  # fmt: skip
+def _is_header(row: Sequence[str]) -> bool:
+    cells = [cell.strip() for cell in row if cell.strip().lower() not in {"", *_MISSING}]
+    return _are_labels(cells) or not all(map(_NUMBER.fullmatch, cells))
 
 
-def _is_header(row: pd.DataFrame) -> bool:
-    """Tell names, or rising whole numbers such as an atlas's labels, from a first scan."""
-    kinds = {dtype.kind for dtype in row.dropna(axis=1).dtypes}
-    if kinds == {"i"} and row.shape[1] > 1:
-        return bool((np.diff(row.dropna(axis=1).to_numpy()) > 0).all())
-    return not kinds <= {"i", "f"}
+def _are_labels(cells: Sequence[str]) -> bool:
+    """Tell rising whole numbers, such as an atlas's labels."""
+    numbers = [int(cell) for cell in cells if re.fullmatch(r"-?\d+", cell)]
+    return len(numbers) == len(cells) > 1 and numbers == sorted(set(numbers))

@@ -13,7 +13,8 @@ import numpy as np
 
 from robust_priors import priors
 from robust_priors._typing import Floats
-from robust_priors.estimators.arguments import by_name, is_named
+from robust_priors.estimators.arguments import is_named
+from robust_priors.tables.frames import columns_of
 
 _PRIORS: dict[str, type] = {
     "Cautious": priors.Cautious,
@@ -64,7 +65,7 @@ def to_json(value: Any) -> Any:
         text = base64.b64encode(value.array.astype("<f8").tobytes()).decode()
         return {"packed": {"shape": list(value.array.shape), "base64": text}}
     if is_named(value):
-        return {"items": [[to_json(key), to_json(item)] for key, item in by_name(value).items()]}
+        return {"items": [[to_json(key), to_json(item)] for key, item in columns_of(value).items()]}
     if type(value) in _PRIORS.values():
         return {type(value).__name__: {key: to_json(item) for key, item in vars(value).items()}}
     return {"unsaved": value.description if isinstance(value, Unsaved) else type(value).__name__}

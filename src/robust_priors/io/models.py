@@ -2,8 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +13,25 @@ from robust_priors._messages import listing
 from robust_priors.estimators.bayesian import BayesianClassifier, BayesianRegressor
 from robust_priors.estimators.classifier import PriorClassifier
 from robust_priors.estimators.heuristics import TakeTheBestClassifier, TallyingClassifier
-from robust_priors.estimators.inputs import feature_names
+from robust_priors.estimators.predictors import encoding_of, feature_names, record_range
 from robust_priors.estimators.regressor import PriorRegressor
 from robust_priors.io.atomic import write_text
-from robust_priors.io.encoding import Column
 from robust_priors.io.json_values import Packed, from_json, to_json
+from robust_priors.tables.encoding import Encoding
+from robust_priors.tables.features import Column
 
-FORMAT, FORMAT_VERSION = "robust-priors model", 1
+FORMAT, FORMAT_VERSION = "robust-priors model", 2
+# Later abilities, such as curves, that a file may list under "needs", and this release has.
+_ABILITIES: frozenset[str] = frozenset()
 
 _LINEAR = frozenset(
     {"n_features_in_", "coef_", "intercept_", "prior_coef_", "prior_weights_", "theta_", "n_iter_"}
     | {"cv_results_", "coef_path_", "intercept_path_", "fill_values_", "needs_offset_"}
+    | {"weight_kind_", "training_range_"}
 )
 _BAYESIAN = frozenset(
     {"n_features_in_", "coef_", "intercept_", "prior_coef_", "fill_values_"}
-    | {"posterior_", "moments_"}
+    | {"posterior_", "moments_", "training_range_"}
 )
 _HEURISTIC = frozenset({"n_features_in_", "classes_", "validities_", "directions_"})
 # What each estimator has learned. `feature_names_in_` joins these if X had names.
@@ -40,16 +43,8 @@ _FITTED: dict[type, frozenset[str]] = {
     TallyingClassifier: _HEURISTIC,
     TakeTheBestClassifier: _HEURISTIC,
 }
+_READING = [field.name for field in fields(Encoding) if field.name not in {"columns", "target"}]
 _ESTIMATORS = {estimator.__name__: estimator for estimator in _FITTED}
-
-
-@dataclass(frozen=True)
-class ModelFile:
-    """A fitted estimator, and how a table's columns become its X."""
-
-    estimator: Any
-    columns: Sequence[Column]
-    target: str | None = None
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -70,69 +65,92 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     if type(model) not in _FITTED:
         raise TypeError(f"save takes one of {listing(_ESTIMATORS)}, not {type(model).__name__}.")
     check_is_fitted(model)
-    columns = [Column(name, "number") for name in feature_names(model)]
-    write_model_file(ModelFile(model, columns), Path(path))
+    keys = _FITTED[type(model)] | ({"feature_names_in_"} & vars(model).keys())
+    fitted = {key: getattr(model, key) for key in sorted(keys)}
+    if "posterior_" in fitted:
+        fitted["posterior_"] = {name: Packed(draws) for name, draws in model.posterior_.items()}
+    encoding = encoding_of(model)
+    document = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "needs": [],
+        "estimator": type(model).__name__,
+        "target": encoding.target,
+        "columns": [
+            {key: value for key, value in column._asdict().items() if value is not None}
+            for column in encoding.columns
+        ],
+        "reading": model.encoding_ and {key: getattr(encoding, key) for key in _READING},
+        "parameters": {key: to_json(value) for key, value in model.get_params(deep=False).items()},
+        "fitted": {key: to_json(value) for key, value in fitted.items()},
+    }
+    write_text(Path(path), json.dumps(document, allow_nan=False) + "\n")
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` or ``robust-priors fit`` wrote. No code in the file can run."""
-    return read_model_file(Path(path)).estimator
-
-
-def write_model_file(file: ModelFile, path: Path) -> None:
-    """Write the file, all of it or nothing."""
-    model = file.estimator
-    keys = _FITTED[type(model)] | ({"feature_names_in_", "weight_kind_"} & vars(model).keys())
-    fitted = {key: getattr(model, key) for key in sorted(keys)}
-    if "posterior_" in fitted:
-        fitted["posterior_"] = {name: Packed(draws) for name, draws in model.posterior_.items()}
-    document = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "estimator": type(model).__name__,
-        "target": file.target,
-        "columns": [asdict(column) for column in file.columns],
-        "parameters": {key: to_json(value) for key, value in model.get_params(deep=False).items()},
-        "fitted": {key: to_json(value) for key, value in fitted.items()},
-    }
-    write_text(path, json.dumps(document, allow_nan=False) + "\n")
-
-
-def read_model_file(path: Path) -> ModelFile:
-    """Read and check a model file."""
     try:
-        document = json.loads(path.read_bytes())
+        document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is damaged, cut short or not a model file: {error}.") from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f"{path} is not a robust-priors model file.")
-    version = document.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this "
-            "release reads. Upgrade robust-priors."
-        )
     try:
-        return _from_document(document)
+        lacking = _lacking(document)
+        model = None if lacking else _from_document(_migrated(document))
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is a damaged model file: {cause}.") from error
+    if lacking:
+        raise ValueError(
+            f"{path} needs {lacking}, which this release lacks. Upgrade robust-priors."
+        )
+    return model
 
 
-def _from_document(document: dict[str, Any]) -> ModelFile:
-    if document["format_version"] != FORMAT_VERSION:
+def _lacking(document: dict[str, Any]) -> str:
+    """Say what a file needs that only a later release has."""
+    if (version := document["format_version"]) > FORMAT_VERSION:
+        return f"format version {version}"
+    return listing(sorted(set(document.get("needs", ())) - _ABILITIES))
+
+
+def _migrated(document: dict[str, Any]) -> dict[str, Any]:
+    """Bring a document of an earlier format up to date."""
+    if document["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise ValueError(f"{document['format_version']!r} is not a format version")
+    if document["format_version"] == 1:
+        columns, fitted = document["columns"], document["fitted"]
+        fitted |= {"weight_kind_": None, "training_range_": None}
+        # Such a model met a workbook's 76% as 0.76, and two-digit years from 1977 on.
+        document["reading"] = {"percent_unit": 0.01}
+        # Only the command named a target, and only its models have a table of their own.
+        if document["target"] is not None:
+            features = [name for column in columns for name in Column(**column).features]
+            if features != from_json(fitted["feature_names_in_"]).tolist():
+                raise ValueError("its columns do not match its coefficients")
+            fitted["feature_names_in_"] = {"objects": [column["name"] for column in columns]}
+            fitted["n_features_in_"] = len(columns)
+            for column in columns:
+                column["century"] = 1977 if column["kind"] == "date" else None
+    return document
+
+
+def _from_document(document: dict[str, Any]) -> Any:
     estimator = _ESTIMATORS[document["estimator"]]
     model = estimator(**{key: from_json(value) for key, value in document["parameters"].items()})
-    for key in _FITTED[estimator] | (
-        {"feature_names_in_", "weight_kind_"} & document["fitted"].keys()
-    ):
+    for key in _FITTED[estimator] | ({"feature_names_in_"} & document["fitted"].keys()):
         setattr(model, key, from_json(document["fitted"][key]))
-    columns = [Column(**column) for column in document["columns"]]
-    _check_shapes(model)
-    if [feature for column in columns for feature in column.features] != feature_names(model):
+    columns, reading = [Column(**column) for column in document["columns"]], document["reading"]
+    model.encoding_ = None
+    if [column.name for column in columns] != feature_names(model):
         raise ValueError("its columns do not match its coefficients")
-    return ModelFile(model, columns, document["target"])
+    if reading is not None:
+        model.encoding_ = Encoding(columns, document["target"], **reading)
+    _check_shapes(model)
+    if hasattr(model, "training_range_"):
+        record_range(model, model.training_range_)
+    return model
 
 
 def _check_shapes(model: Any) -> None:
@@ -140,13 +158,15 @@ def _check_shapes(model: Any) -> None:
     per_class: tuple[int, ...] = ()
     if isinstance(model, PriorClassifier | BayesianClassifier):
         per_class = (1 if len(model.classes_) == 2 else len(model.classes_),)
-    per_column = (model.n_features_in_,)
+    per_column = (len(feature_names(model)),)
     shapes = {"coef_": per_class + per_column, "intercept_": per_class}
     shapes |= dict.fromkeys(["validities_", "directions_"], per_column)
     if getattr(model, "fill_values_", None) is not None:
         shapes["fill_values_"] = per_column
     for key in shapes.keys() & vars(model).keys():
         _check_array(key, getattr(model, key), shapes[key])
+    if np.shape(vars(model).get("training_range_", 0)) not in {(), (2, *per_column)}:
+        raise ValueError(f"training_range_ should have the shape {(2, *per_column)}")
     if hasattr(model, "posterior_"):
         _check_posterior(model)
 
@@ -155,7 +175,7 @@ def _check_posterior(model: Any) -> None:
     needed = {"coef", "intercept", "tau"} | (set() if hasattr(model, "classes_") else {"sigma"})
     n_chains, n_draws = np.shape(model.posterior_["tau"])
     for name in needed | model.posterior_.keys():
-        each = (model.n_features_in_,) if name == "coef" else ()
+        each = (len(feature_names(model)),) if name == "coef" else ()
         _check_array(f"the draws of {name}", model.posterior_[name], (n_chains, n_draws, *each))
         _check_array(f"the moments of {name}", model.moments_[name], (2, *each))
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from robust_priors._messages import listing, suggestion
 from robust_priors._typing import Indices
 from robust_priors.tables.cells import Cells
-from robust_priors.tables.labels import key_among, label_key, report_lone_labels
+from robust_priors.tables.labels import label_key, level_matcher, report_lone_labels
 
 MAX_CLASSES = 100
 
@@ -27,7 +27,9 @@ def read_target(cells: Cells, name: str, *, classify: bool | None, positive: str
     """Interpret a column without empty cells. Text, or two distinct values, make classes."""
     kind = cells.kind(name)
     if classify is None:
-        classify = kind == "text" or positive is not None or _has_two_values(cells, name)
+        classify = (
+            kind in {"text", "boolean"} or positive is not None or _has_two_values(cells, name)
+        )
     if not classify:
         if positive is not None:
             raise ValueError("--positive names a class, but this is a regression.")
@@ -56,24 +58,23 @@ def _classes(cells: Cells, name: str, *, numeric: bool) -> tuple[NDArray[Any], I
         classes, codes = np.unique(cells.numbers(name), return_inverse=True)
         return classes.astype(int) if (classes % 1 == 0).all() else classes, codes
     column = cells.labels(name)
-    cells.report_respellings(name, column)
+    cells.report_respellings(name)
     codes, labels = column.factorize()
     # Sorting by key puts "yes" after "no", and sets letter case aside.
-    order = np.argsort([label_key(label) for label in labels])
-    return labels.to_numpy(dtype=object).astype(str)[order], np.argsort(order)[codes]
+    names = np.array(list(labels), dtype=str)
+    order = np.lexsort([names, np.array(list(map(label_key, names)))])
+    return names[order], np.argsort(order)[codes]
 
 
 def _with_positive(target: Target, classes: NDArray[Any], positive: str | None) -> Target:
     """Set the class `positive` against all others."""
     if positive is None:
         return target
-    key = key_among(classes)
-    keys = [key(label) for label in classes]
-    if key(positive) not in keys:
+    chosen = level_matcher(list(map(str, classes)))(positive)
+    if chosen is None:
         raise ValueError(
             f"{target.name!r} has no class {positive!r}. {suggestion(positive, classes)}"
         )
-    chosen = keys.index(key(positive))
     if len(classes) == 2:
         classes = classes[[1 - chosen, chosen]]
     else:

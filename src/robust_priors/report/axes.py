@@ -1,5 +1,6 @@
 """What the plots share: their axes, labels and legends."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from robust_priors._messages import RangeWarning
 from robust_priors._typing import Floats
+from robust_priors.estimators.predictors import new_predictors
 
 # More names than this cannot be read on one axis.
 MOST_BARS = 30
@@ -23,11 +26,15 @@ def given_or_new(ax: Axes | None) -> Axes:
     return ax
 
 
-def coefficient_unit(X: Any) -> tuple[Any, str]:
+def coefficient_unit(model: Any, X: Any) -> tuple[Any, str]:
     """Return what to multiply coefficients by, and the label of their axis."""
     if X is None:
         return 1.0, "coefficient"
-    return pd.DataFrame(X).std(ddof=0).fillna(0).to_numpy(), "coefficient per standard deviation"
+    with warnings.catch_warnings(action="ignore", category=RangeWarning):
+        X = new_predictors(model, X, allow_nan=True, has_offset=True)[0] if model.encoding_ else X
+    return pd.DataFrame(np.asarray(X, dtype=float)).std(ddof=0).fillna(
+        0
+    ).to_numpy(), "coefficient per standard deviation"
 
 
 def literal(text: object) -> str:

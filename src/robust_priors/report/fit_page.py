@@ -106,7 +106,7 @@ def _side_by_side(
     return page.grid(table.reset_index())
 
 
-def _weight_plots(model: Any, X: pd.DataFrame) -> list[page.Picture]:
+def _weight_plots(model: Any, X: Any) -> list[page.Picture]:
     labels = list(getattr(model, "classes_", ()))
     pictures = []
     for label in labels[:_MOST_CLASSES] if len(labels) > 2 else [None]:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from robust_priors._messages import listing, suggestion
 from robust_priors._typing import Floats
-from robust_priors.estimators.inputs import feature_names
+from robust_priors.estimators.predictors import feature_names
 from robust_priors.evaluation.lineup import BASELINE, DEFAULT
 from robust_priors.evaluation.summary import METRIC_NAMES, main_metric, summarize
 from robust_priors.report.axes import (
@@ -92,7 +92,7 @@ def plot_path(
     rows = np.flatnonzero(model.cv_results_["prior"] == prior)
     rows = rows[np.argsort(model.cv_results_["theta"][rows])]
     names = feature_names(model)
-    unit, label = coefficient_unit(X)
+    unit, label = coefficient_unit(model, X)
     paths = model.coef_path_[rows].reshape(len(rows), -1, len(names))
     path = unit * paths[:, _response(model, class_label)]
     ax = given_or_new(ax)
@@ -115,7 +115,7 @@ def plot_weights(
     """
     check_is_fitted(model)
     response = _response(model, class_label)
-    unit, label = coefficient_unit(X)
+    unit, label = coefficient_unit(model, X)
     prior, fitted = (unit * np.atleast_2d(c)[response] for c in (model.prior_coef_, model.coef_))
     shown = largest(np.maximum(np.abs(prior), np.abs(fitted)), MOST_BARS)
     names, heights = feature_names(model), np.arange(len(shown))

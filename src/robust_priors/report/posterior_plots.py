@@ -35,8 +35,8 @@ def plot_posterior(
     10
     """
     _check_bayesian(model)
-    unit, label = coefficient_unit(X)
-    table = model.summary(level).iloc[: model.n_features_in_]
+    unit, label = coefficient_unit(model, X)
+    table = model.summary(level).iloc[: model.coef_.size]
     table = table[["prior", "mean", "lower", "upper"]].mul(unit, axis=0)
     table = table.iloc[largest(table[["prior", "mean"]].abs().max(axis=1).to_numpy(), MOST_BARS)]
     heights = np.arange(len(table))

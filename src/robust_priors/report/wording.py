@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_priors.estimators.inputs import feature_names
+from robust_priors.estimators.predictors import feature_names
 from robust_priors.evaluation.lineup import BASELINE, GIVEN, PUBLISHED, RECALIBRATED
 from robust_priors.evaluation.summary import summarize
 from robust_priors.report.page import number

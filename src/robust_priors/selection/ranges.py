@@ -50,6 +50,12 @@ class Range(NamedTuple):
         margin = OUTLIER_GAP * (self.high - self.low)
         return Range(self.low - margin, self.high + margin)
 
+    def holds(self, X: Any) -> bool:
+        """Tell whether every cell of a dense or sparse matrix is a number within the range."""
+        if not isinstance(X, np.ndarray) or X.size > _JOINED_ENTRIES:
+            X = np.array(Range.of(X))
+        return bool(np.count_nonzero((self.low <= X) & (self.high >= X)) == X.size)
+
     def exceeded_by(self, other: "Range") -> Flags:
         """Mark the columns in which `other` reaches further."""
         return (other.low < self.low) | (other.high > self.high)
@@ -71,7 +77,8 @@ class Outliers(NamedTuple):
 
     column: int
     rows: Indices
-    low: float
+    values: Floats
+    low: float  # of the others
     high: float
 
 
@@ -91,8 +98,14 @@ def exceeded_ranges(X: Any, train: Indices, whole: Range) -> tuple[Indices, Rang
     return columns[exceeded], Range(seen.low[exceeded], seen.high[exceeded])
 
 
-def find_outliers(X: Floats, whole: Range) -> list[Outliers]:
+def find_outliers(X: Any, whole: Range | None = None) -> list[Outliers]:
     """Return the outliers of each column that has any. `whole` is the range; NaN is skipped."""
+    if not isinstance(X, np.ndarray):
+        # A column of mostly zeros has no range to speak of.
+        full = np.flatnonzero(2 * np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0])
+        found = find_outliers(X[:, full].toarray()) if full.size else []
+        return [each._replace(column=int(full[each.column])) for each in found]
+    whole = whole or Range.of(X, skip_nan=True)
     # The middle of a few rows lies among the ordinary cells, so its fences clear most columns.
     glance = np.sort(X[:: _stride(len(X) // 4)], axis=0)
     trimmed = int(_MOST_OUTLIERS * len(glance)) + 1
@@ -105,7 +118,7 @@ def find_outliers(X: Floats, whole: Range) -> list[Outliers]:
         values = X[:, column]
         if ordinary := _ordinary_range(np.sort(values[~np.isnan(values)])):
             rows = np.flatnonzero((values < ordinary[0]) | (values > ordinary[1]))
-            found.append(Outliers(column, rows, *ordinary))
+            found.append(Outliers(column, rows, values[rows], *ordinary))
     return found
 
 

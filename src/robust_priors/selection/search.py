@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
@@ -15,9 +15,10 @@ from robust_priors.selection.cross_validation import CrossValidation, Losses
 from robust_priors.selection.fold import Fold, Plan
 from robust_priors.selection.folds import Folds, Split
 from robust_priors.selection.grid import L1Scale, ThetaScale, belief, deepened
-from robust_priors.selection.ranges import Range
+from robust_priors.selection.ranges import Outliers, Range
 from robust_priors.selection.weighing import (
     average_weights,
+    cancels_outliers,
     least_loss,
     log_evidence,
     within_one_error,
@@ -69,13 +70,14 @@ def search(
     folds: Folds,
     select: Select,
     extent: Range,
+    outliers: Sequence[Outliers],
     n_jobs: int | None,
 ) -> Search:
     """Fit and weigh the candidates. Without splits, there must be exactly one.
 
-    `thetas=None` gives each prior a grid scaled to the data. `extent` is the range of X.
+    `thetas=None` gives each prior a grid scaled to the data. `extent` and `outliers` are X's.
     """
-    splits = folds.splits
+    splits, X = folds.splits, sample.X
     if folds.rows is not None and folds.shares is not None:
         sample = sample.in_parts(folds.rows, folds.shares)
     poser = Poser(sample, len(splits), n_jobs)
@@ -106,13 +108,16 @@ def search(
             for prior, scale, grid in zip(plan.priors, scales, grids, strict=True)
         ]
     )
+    eligible = replace(losses, mean=losses.mean.copy())
+    if outliers and not (cancelling := cancels_outliers(candidates.coef, X, outliers)).all():
+        eligible.mean[cancelling] = np.inf
     weights = np.zeros(len(beliefs))
     if select == "average":
-        weights = average_weights(losses.mean, beliefs, sample.family, sample.n_observations)
+        weights = average_weights(eligible.mean, beliefs, sample.family, sample.n_observations)
     elif select == "min":
-        weights[least_loss(losses, candidates.thetas)] = 1
+        weights[least_loss(eligible, candidates.thetas)] = 1
     else:
-        weights[within_one_error(losses, candidates.thetas, candidates.prior_of)] = 1
+        weights[within_one_error(eligible, candidates.thetas, candidates.prior_of)] = 1
     limited = losses.hit_iteration_limit
     matters = thetas is not None or limited @ (weights + beliefs) > _NEGLIGIBLE
     return Search(candidates, losses, weights, not (limited.any() and matters))

@@ -1,9 +1,13 @@
 """Turning the candidates' cross-validated losses into weights that sum to 1."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
-from robust_priors._typing import Floats, Indices
+from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.selection.cross_validation import Losses
+from robust_priors.selection.ranges import Outliers
 from robust_priors.solvers.families import Family
 
 # Held-out log-likelihoods count at this share. Folds reuse each other's rows, which makes a
@@ -11,6 +15,8 @@ from robust_priors.solvers.families import Family
 _TEMPER = 0.4
 # Losses within this share of the least one are tied.
 _TIE = 1e-9
+# Enough rows to tell the range of a candidate's predictions.
+_COMPARED_ROWS = 300
 
 
 def average_weights(
@@ -32,6 +38,31 @@ def log_evidence(mean_loss: Floats, family: Family, n_observations: float) -> Fl
         mean_loss = mean_loss / max(mean_loss.min(), 1.0)
     with np.errstate(over="ignore"):
         return -_TEMPER * n_observations / 2 * (mean_loss - mean_loss.min())
+
+
+def cancels_outliers(coef: Floats, X: Any, outliers: Sequence[Outliers]) -> Flags:
+    """Mark the candidates (candidates, responses, columns) that cancel an outlier by other cells.
+
+    A level that only the outlier's row holds can do that, with an absurd coefficient that no
+    held-out row tests. It shows once the outlier is moved among its column's other values: the
+    row's prediction then leaves the range of all others.
+    """
+    rows = np.unique(np.concatenate([each.rows for each in outliers]))
+    others = np.setdiff1d(np.arange(X.shape[0]), rows)
+    if len(others) <= len(rows):
+        return np.zeros(len(coef), bool)
+    flat = coef.reshape(-1, coef.shape[-1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        usual = X[others[:: len(others) // _COMPARED_ROWS + 1]] @ flat.T
+        actual = X[rows] @ flat.T
+        mended = actual.copy()
+        for column, where, values, low, high in outliers:
+            mended[rows.searchsorted(where)] += np.outer((low + high) / 2 - values, flat[:, column])
+        middle, width = (usual.max(axis=0) + usual.min(axis=0)) / 2, np.ptp(usual, axis=0)
+        leaves = (
+            np.abs(mended - middle) > np.maximum(np.abs(actual - middle), width / 2) + width / 2
+        )
+    return (leaves & (width > 0)).any(axis=0).reshape(len(coef), -1).any(axis=1)
 
 
 def least_loss(losses: Losses, thetas: Floats) -> int:

@@ -1,1 +1,1 @@
-"""Reading tables as people save them. Both the commands and the fMRI events use this."""
+"""Tables as people save them: reading their files, interpreting their cells, and encoding them."""

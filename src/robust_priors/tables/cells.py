@@ -1,155 +1,312 @@
 """Interpreting a table's cells as numbers, dates or labels."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from robust_priors._messages import listing
-from robust_priors._typing import Flags, Floats
-from robust_priors.tables.labels import key_among
-from robust_priors.tables.layout import holds_numbers
-from robust_priors.tables.numerals import WITH_COMMA, WITH_POINT, bare, comma_lean, looks_numeric
-from robust_priors.tables.reader import Table
-
-Kind: TypeAlias = Literal["number", "date", "text"]
-
-_TIME = r"(?:[ T,]+\d{1,2}:\d\d.*)?"
-_DAY_AND_MONTH = r"(\d{1,2})([/.-])(\d{1,2})[/.-](?:\d{4}|\d\d)" + _TIME
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = (
-    rf"(?:\d{{4}}[/.-]\d{{1,2}}[/.-]\d{{1,2}}|\d{{1,2}}[/.-]\d{{1,2}}[/.-](?:\d{{4}}|\d\d)"
-    rf"|\d{{1,2}}(?:st|nd|rd|th)?[ .-]*{_MONTH}[ ,-]*\d{{2,4}}"
-    rf"|{_MONTH} \d{{1,2}}(?:st|nd|rd|th)?,? \d{{4}}){_TIME}"
+from robust_priors._typing import Flags, Floats, Indices
+from robust_priors.tables import dates, numerals
+from robust_priors.tables.labels import MISSING, answer_key, number_key, real_labels
+from robust_priors.tables.table import (
+    UNCALCULATED,
+    Mark,
+    Table,
+    as_text,
+    holds_numbers,
+    holds_times,
 )
+
+Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
+
+
+class Spellings(NamedTuple):
+    """A column as its distinct values, on which all work with text is done."""
+
+    codes: Indices  # (rows,): a position in `text`, or -1 for an empty cell
+    text: "pd.Series[str]"  # indexed by the first row that holds each
+
+    @property
+    def counts(self) -> "pd.Series[int]":
+        """The number of rows that hold each."""
+        return pd.Series(np.bincount(self.codes + 1)[1:], self.text.index)
+
+    def by_row(self, values: pd.Series) -> Floats:
+        """Spread the numbers of some of the spellings over the rows. The others get NaN."""
+        numbers = values.reindex(self.text.index).to_numpy(dtype=float, na_value=np.nan)
+        return np.append(numbers, np.nan)[self.codes]
+
+
+class Dates(NamedTuple):
+    """A column of dates, with what its cells showed of their spelling."""
+
+    days: Floats  # since 1970-01-01
+    day_first: bool | None = None
 
 
 @dataclass(frozen=True)
 class Cells:
-    """A table, with the conventions that its cells follow where the cells cannot tell."""
+    """A table, with the conventions that the user states for it."""
 
     table: Table
-    decimal: Literal[".", ","] | None = None
+    decimal: Mark | None = None
     day_first: bool | None = None
+    earliest_year: int | None = None
+    na: Mapping[str, Sequence[str]] = field(default_factory=dict)  # codes for missing, by column
+    earlier_decimal: Mark | None = None  # settles what the table leaves open
+    missing: Collection[str] = MISSING  # marks of an empty cell among numbers, in lower case
+    has_thousands: bool = True  # whether a comma can be anything but a decimal mark
 
     def kind(self, name: str) -> Kind:
-        """Tell what most of a column's cells hold."""
-        column = self.table.cells[name]
-        if holds_numbers(column):
-            return "number"
-        counts = column.value_counts()
-        distinct, half = pd.Series(counts.index, dtype="string"), counts.sum() / 2
-        if counts.empty or counts[looks_numeric(bare(distinct)).to_numpy(bool)].sum() > half:
-            return "number"
-        dated = distinct.str.fullmatch(_DATE, case=False).to_numpy(bool)
-        return "date" if counts[dated].sum() > half else "text"
+        """Tell what a column holds. Numbers among marks, such as <0.5, are still numbers."""
+        if name not in self._kinds:
+            self._kinds[name] = self._kind(name)
+        return self._kinds[name]
 
     def numbers(self, name: str) -> Floats:
-        """Return a column of numbers, NaN where a cell is missing."""
-        column = self.table.cells[name]
-        if not holds_numbers(column):
-            text = bare(column.dropna())
-            self._refuse(name, ~looks_numeric(text), "is not a number")
-            comma = self._has_decimal_comma(name, text)
-            fits = text.str.fullmatch(WITH_COMMA if comma else WITH_POINT)
-            self._refuse(name, ~fits, "has another decimal mark than the rest of its column")
-            text = text.str.replace("." if comma else ",", "").str.replace(",", ".")
-            column = text.astype(float).reindex(column.index)
-        values = column.to_numpy(dtype=float, na_value=np.nan)
+        """Return a column of numbers, NaN where a cell is missing. True is 1, and false 0."""
+        column = self.column(name)
+        if holds_numbers(column):
+            values = column.to_numpy(dtype=float, na_value=np.nan)
+        else:
+            values = self.spellings(name).by_row(self._parsed_numbers(name))
         self.require(name, ~np.isinf(values), "is not finite")
         return values
 
-    def days(self, name: str) -> Floats:
-        """Return a column of dates as days since 1970-01-01, NaN where a cell is missing."""
+    def dates(self, name: str, day_first: bool | None = None, century: int | None = None) -> Dates:
+        """Read a column of dates. An earlier table's conventions settle what it leaves open."""
+        if holds_times(column := self.column(name)):
+            return Dates(dates.as_days(column))
+        text = self._values(name)
+        # Spreadsheets and statistics packages count days from different origins.
+        remedy = "Format the column as dates" if holds_numbers(column) else None
+        self.refuse(name, ~dates.looks_dated(text), "is not a date", remedy)
+        day_first = self._has_day_first(name, dates.day_and_month(text), day_first)
+        century = self._century(name, text, century)
+        times = dates.parsed(text, day_first=bool(day_first), century=century)
+        self.refuse(name, times.isna(), "is not a date")
+        days = pd.Series(dates.as_days(times), text.index)
+        return Dates(self.spellings(name).by_row(days), day_first)
+
+    def labels(self, name: str) -> pd.Series:
+        """Return a column as a `category` of its labels, each in its commonest spelling."""
+        codes, text = self.spellings(name)
+        merged, labels = text.map(self._labels(name).get).astype("string").factorize()
+        values = pd.Categorical.from_codes(np.append(merged, -1)[codes], labels)
+        return pd.Series(values, self.table.cells.index)
+
+    def gaps(self, name: str) -> pd.Series:
+        """Tell which cells of a column are empty, or marked as missing."""
+        column = self.column(name)
+        if holds_numbers(column) or holds_times(column):
+            return column.isna()
+        if self.kind(name) == "text":
+            return self.labels(name).isna()
+        return ~column.isin(self._values(name))
+
+    def column(self, name: str) -> pd.Series:
+        """Return a column's cells, without the user's codes for missing."""
         column = self.table.cells[name]
-        text = column.dropna().astype("string")
+        if not (codes := self.na.get(name)):
+            return column
         if holds_numbers(column):
-            # Spreadsheets and statistics packages count days from different origins.
-            self._refuse(name, text.notna(), "is not a date", "Format the column as dates")
-        self._refuse(name, ~text.str.fullmatch(_DATE, case=False), "is not a date")
-        parts = text.str.extract(f"^{_DAY_AND_MONTH}$").dropna()
-        if len(parts) and self._has_day_first(name, parts):
-            text[parts.index] = text[parts.index].str.replace(
-                r"^(\d+)[/.-](\d+)[/.-]", r"\2/\1/", regex=True
+            numbers = pd.to_numeric(pd.Series(list(map(number_key, codes))), errors="coerce")
+            return column.mask(column.isin(numbers))
+        if holds_times(column):
+            days = dates.as_days(
+                pd.to_datetime(pd.Series(codes), format="ISO8601", errors="coerce")
             )
-        dates = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
-        self._refuse(name, dates.isna(), "is not a date")
-        days = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-        return days.reindex(column.index).to_numpy(dtype=float, na_value=np.nan)
+            return column.mask(np.isin(dates.as_days(column), days))
+        keys = set(map(number_key, codes))
+        return column.mask(
+            column.isin([c for c in column.dropna().unique() if number_key(c) in keys])
+        )
 
-    def labels(self, name: str) -> "pd.Series[str]":
-        """Return a column as text, each label in its commonest spelling."""
-        column = self.table.cells[name]
-        # Only the distinct values are worked on as text. A missing cell has the code -1.
-        codes, distinct = column.factorize(sort=True)
-        text = pd.Series(distinct).astype("string")
-        spellings = (text.str.removesuffix(".0") if holds_numbers(column) else text).tolist()
-        commonest: dict[str, str] = {}
-        key = key_among(spellings)
-        for code in np.argsort(np.bincount(codes[codes >= 0]), kind="stable")[::-1]:
-            spellings[code] = commonest.setdefault(key(spellings[code]), spellings[code])
-        return pd.Series(pd.array(spellings, "string").take(codes, allow_fill=True), column.index)
+    def spellings(self, name: str) -> Spellings:
+        """Return a column as text, with any value labels in place of their codes."""
+        if name not in self._spellings:
+            column = self.column(name)
+            if labels := self.table.value_labels.get(name):
+                column = column.astype(object).map(labels).fillna(as_text(column).astype(object))
+            codes, distinct = as_text(column).factorize()
+            first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+            text = pd.Series(distinct, column.index[first]).astype("string")
+            remedy = "Open the workbook in a spreadsheet program and save it"
+            self.refuse(name, text == UNCALCULATED, "is a formula without a result", remedy)
+            self._spellings[name] = Spellings(codes, text)
+        return self._spellings[name]
 
-    def report_respellings(self, name: str, labels: "pd.Series[str]") -> None:
-        """Say which spellings `labels` has merged: genotypes such as Aa and aa differ in case."""
-        column = self.table.cells[name]
-        if holds_numbers(column) or not (merged := (column != labels).fillna(False)).any():
-            return
-        pairs = dict(zip(column[merged], labels[merged], strict=True))
-        logging.getLogger(__name__).warning(
-            "In %r, read %s. If they differ, rename them.",
-            name, listing((f"{one!r} as {other!r}" for one, other in pairs.items()), quoted=False),
-        )  # fmt: skip
+    def without(self, rows: "pd.Series[bool]") -> "Cells":
+        """Return the cells of the other rows."""
+        return replace(self, table=replace(self.table, cells=self.table.cells[~rows]))
+
+    def report_respellings(self, name: str) -> None:
+        """Say which spellings `labels` merges."""
+        pairs = [
+            f"{one!r} as {label!r}" for one, label in self._labels(name).items() if one != label
+        ]
+        if pairs:
+            logging.getLogger(__name__).warning(
+                "In %r, read %s. If they differ, %s.",
+                name, listing(pairs, quoted=False), self._levels_remedy,
+            )  # fmt: skip
 
     def require(self, name: str, holds: Flags, problem: str) -> None:
         """Raise for the first cell of a column where `holds` is false."""
         if not holds.all():
-            self._refuse(name, pd.Series(~holds, self.table.cells.index), problem, "Correct it")
+            self.refuse(name, pd.Series(~holds, self.table.cells.index), problem, "Correct it")
 
-    def _has_decimal_comma(self, name: str, text: "pd.Series[str]") -> bool:
-        """Decide by the option, then the column, then the table's other columns."""
-        if self.decimal:
-            return self.decimal == ","
-        marked = text.str.contains("[.,]")
-        if not marked.any():
-            return False
-        lean = comma_lean(text) or self._table_lean
-        if not lean and self.table.separator != "," and text.str.contains(",").any():
-            self._refuse(name, marked, "may be a fraction or thousands", "Say --decimal . or ,")
-        return lean > 0
-
-    @cached_property
-    def _table_lean(self) -> int:
-        if self.table.decimal:
-            return 1 if self.table.decimal == "," else -1
-        columns = (column for _, column in self.table.cells.items() if not holds_numbers(column))
-        return sum(comma_lean(bare(column.dropna())) for column in columns)
-
-    def _has_day_first(self, name: str, parts: pd.DataFrame) -> bool:
-        first, second = parts[0].astype(int), parts[2].astype(int)
-        day_first = self.day_first
-        if day_first is None and ((first > 12).any() or (parts[1] == ".").all()):
-            day_first = True
-        if day_first is None and not (second > 12).any():
-            remedy = "Say --day-first or --no-day-first"
-            self._refuse(name, first != second, "may start with the day or the month", remedy)
-        self._refuse(name, (second if day_first else first) > 12, "has no such month")
-        return bool(day_first)
-
-    def _refuse(
-        self,
-        name: str,
-        wrong: "pd.Series[bool]",
-        problem: str,
-        remedy: str = "Correct the cell or leave it empty",
+    def refuse(
+        self, name: str, wrong: "pd.Series[bool]", problem: str, remedy: str | None = None
     ) -> None:
+        """Raise for the first cell that is `wrong`, whose index holds row numbers."""
         if wrong.any():
             row = wrong.idxmax()
             cell = self.table.cells[name][row]
             shown = "an empty cell" if pd.isna(cell) else repr(str(cell))
-            raise ValueError(
-                f"{self.table.source}, row {row}, column {name!r}: {shown} {problem}. {remedy}."
-            )
+            place = self.table.place.format(source=self.table.source, row=row, name=name)
+            remedy = remedy or "Correct the cell or leave it empty"
+            raise ValueError(f"{place}: {shown} {problem}. {remedy}.")
+
+    @cached_property
+    def evident_decimal(self) -> Mark | None:
+        """The decimal mark that is stated, or that the table's numbers show."""
+        if self.decimal or self.table.decimal:
+            return self.decimal or self.table.decimal
+        lean = 0
+        for name, column in self.table.cells.items():
+            if holds_numbers(column):
+                lean -= self.table.separator is not None and bool((column % 1 > 0).any())
+            elif not holds_times(column) and name not in self.table.verbatim:
+                text = numerals.bare(pd.Series(column.dropna().unique()).astype("string"))
+                lean += 0 if self._may_list_options(text) else numerals.comma_lean(text)
+        return "," if lean > 0 else "." if lean else None
+
+    @cached_property
+    def _kinds(self) -> dict[str, Kind]:
+        return {}
+
+    @cached_property
+    def _spellings(self) -> dict[str, Spellings]:
+        return {}
+
+    @property
+    def _levels_remedy(self) -> str:
+        return "name the column in --categorical" if self.table.has_flags else "make it a category"
+
+    def _settled_by(self, flags: str, kind: str) -> str:
+        return f"Say {flags}" if self.table.has_flags else f"Convert the column to {kind} first"
+
+    def _values(self, name: str) -> "pd.Series[str]":
+        """Return the spellings in a column of numbers or dates, apart from the marks of gaps."""
+        text = self.spellings(name).text
+        return text[~text.str.lower().isin(self.missing)]
+
+    def _labels(self, name: str) -> dict[str, str]:
+        spellings = self.spellings(name)
+        if name in self.table.verbatim or name in self.table.value_labels:
+            return {spelling: spelling for spelling in spellings.text}
+        return real_labels(
+            dict(zip(spellings.text.tolist(), spellings.counts.tolist(), strict=True))
+        )
+
+    def _kind(self, name: str) -> Kind:
+        column, labels = self.column(name), self.table.value_labels.get(name)
+        # Labels on some values only, such as the ends of a scale, leave a column its numbers.
+        if name in self.table.verbatim or (labels and column.dropna().isin(list(labels)).all()):
+            return "text"
+        if holds_numbers(column) or holds_times(column):
+            return "number" if holds_numbers(column) else "date"
+        text = self._values(name)
+        if text.empty:
+            return "number"
+        if text.str.lower().isin(["true", "false"]).all():
+            return "boolean"
+        counts = self.spellings(name).counts[text.index]
+        numeric = numerals.looks_numeric(numerals.bare(text))
+        words = ~numeric & ~numerals.looks_censored(text)
+        if 2 * counts[numeric].sum() > counts.sum() or numeric.sum() >= max(
+            words.sum(), 1 + words.any()
+        ):
+            return "number"
+        dated = dates.looks_dated(text)
+        mostly_dated = 2 * counts[dated].sum() > counts.sum() or 2 * dated.sum() > len(text)
+        return "date" if mostly_dated else "text"
+
+    def _parsed_numbers(self, name: str) -> pd.Series:
+        text = self._values(name)
+        if all(answer_key(spelling) in {"yes", "no"} for spelling in text):
+            return text.map(answer_key) == "yes"
+        text = numerals.bare(text)
+        remedy = None
+        if self.table.has_flags:
+            remedy = f"Correct it, name it in --na if it marks a gap, or {self._levels_remedy}"
+        self.refuse(name, ~numerals.looks_numeric(text), "is not a number", remedy)
+        comma = self._has_decimal_comma(name, text)
+        fits = text.str.fullmatch(numerals.WITH_COMMA if comma else numerals.WITH_POINT)
+        self.refuse(name, ~fits, "has another decimal mark than the rest of its column")
+        return text.str.replace("." if comma else ",", "").str.replace(",", ".").astype(float)
+
+    def _has_decimal_comma(self, name: str, text: "pd.Series[str]") -> bool:
+        """Decide by the option, the column, the table's other columns, then an earlier table."""
+        commas = text.str.contains(",", regex=False)
+        if self.decimal or not self.has_thousands:
+            return self.decimal == "," if self.decimal else bool(commas.any())
+        if not (commas | text.str.contains(".", regex=False)).any():
+            return False
+        remedy = self._settled_by("--decimal . or ,", "numbers")
+        if self._may_list_options(text) and "," not in (self.evident_decimal, self.earlier_decimal):
+            remedy = f"{self._settled_by('--decimal ,', 'numbers')}, or {self._levels_remedy}"
+            self.refuse(name, commas, "may be a fraction or a list of answers", remedy)
+        if lean := numerals.comma_lean(text):
+            return lean > 0
+        # Where commas separate the cells, they seldom mark decimals too.
+        usual = "." if self.table.separator == "," else self.earlier_decimal
+        if (mark := self.evident_decimal or usual) is None:
+            self.refuse(name, commas, "may be a fraction or thousands", remedy)
+        return mark == ","
+
+    def _may_list_options(self, text: "pd.Series[str]") -> bool:
+        lists = numerals.rising_lists(text)
+        if not lists or self.table.separator in {",", None}:
+            return bool(lists)
+        # Where decimal commas are usual, it takes options that are also ticked alone.
+        options = {str(option) for options in lists for option in options}
+        return len(lists) > 1 and 2 * len(options.intersection(text)) > len(options)
+
+    def _has_day_first(self, name: str, parts: pd.DataFrame, earlier: bool | None) -> bool | None:
+        if parts.empty:
+            return None
+        first, second, day_first = parts["first"], parts["second"], self.day_first
+        if day_first is None and ((first > 12) | (second > 12)).any():
+            day_first = bool((first > 12).any())
+        if day_first is None:
+            day_first = earlier if earlier is not None else (parts["mark"] == ".").all() or None
+        if day_first is None:
+            remedy = self._settled_by("--day-first or --no-day-first", "dates")
+            self.refuse(name, first != second, "may start with the day or the month", remedy)
+        self.refuse(name, (second if day_first else first) > 12, "has no such month")
+        return None if day_first is None else bool(day_first)
+
+    def _century(self, name: str, text: "pd.Series[str]", earlier: int | None) -> int | None:
+        """Return the first of the hundred years in which two-digit years lie, if there are any."""
+        years = dates.short_years(text)
+        if years.empty:
+            return None
+        if century := self.earliest_year or earlier:
+            return century
+        if len(full := text.drop(years.index).str.extract(r"(\d{4})")[0].dropna().astype(int)):
+            century = (int(full.min()) + int(full.max())) // 2 - 49
+        elif (century := dates.evident_century(years)) is None:
+            remedy = self._settled_by("--earliest-year YEAR", "dates")
+            self.refuse(name, years >= 0, "may lie in either of two centuries", remedy)
+        read = century + (years - century) % 100
+        logging.getLogger(__name__).warning(
+            "Read the two-digit years of %r as %d to %d.", name, read.min(), read.max()
+        )
+        return century

@@ -3,19 +3,20 @@
 import csv
 import io
 import itertools
+import logging
 import re
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import chardet
 import pandas as pd
 
 from robust_priors.tables import limits
-from robust_priors.tables.layout import HEADER_SEARCH_ROWS, header_row
-from robust_priors.tables.numerals import bare, comma_lean
+from robust_priors.tables.layout import HEADER_SEARCH_ROWS, count_names, header_row
+from robust_priors.tables.numerals import bare, comma_lean, rising_lists
+from robust_priors.tables.table import Expected, Mark, Table
 
 _SEPARATORS = ",;\t|"
 # Short of a whole page of text, legacy code pages cannot be told apart.
@@ -23,15 +24,9 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _DIALECT_SAMPLE_ROWS = 20
 # Of so many first cells, a majority of so many settles the decimal mark.
 _MARK_SAMPLE_CELLS, _MARK_EVIDENCE = 20_000, 1000
-
-
-@dataclass(frozen=True)
-class Spelling:
-    """What the caller knows of how a text file is written."""
-
-    encoding: str | None
-    decimal: str | None
-    verbatim: Callable[[str], bool]  # whether the numbers of a column are to stay text
+# The parser takes these for empty among numbers, which spares reading such a column as text.
+_EMPTY_NUMBERS = ["", "NA", "n/a", "NaN", "nan"]
+_NUMBER_OR_EMPTY = re.compile(r"[-+]?[\d.,]*([eE][-+]?\d+)?|-?inf|" + "|".join(_EMPTY_NUMBERS))
 
 
 @dataclass(frozen=True)
@@ -41,6 +36,7 @@ class _Text:
     source: str
     header: int = 0  # lines above the header
     separator: str = ","
+    named: bool = True  # false if the first row is data, and not a header
 
     def lines(self) -> io.TextIOWrapper:
         """Return a new stream that starts at the header."""
@@ -52,31 +48,41 @@ class _Text:
     def records(self, lines: io.TextIOWrapper) -> Any:
         return csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
 
+    def sample(self) -> list[list[str]]:
+        """Return the header, and the first rows that are not blank."""
+        first, *rows = [*itertools.islice(self.records(self.lines()), HEADER_SEARCH_ROWS)] or [[]]
+        return [first, *(row for row in rows if any(row))]
+
 
 def read_delimited(
-    data: bytes, expected: Sequence[str], source: str, spelling: Spelling
-) -> tuple[pd.DataFrame, str, str | None]:
-    """Return the cells under the header by row number, the separator, and any decimal mark seen."""
+    data: bytes, source: str, expected: Expected,
+    is_header: Callable[[Sequence[str]], bool] = lambda _: True,
+) -> Table:  # fmt: skip
+    """Return the cells under the header, not yet trimmed, by the file's row numbers.
+
+    If the first row fails `is_header`, it is data and the columns are numbered.
+    """
     try:
-        encoding = spelling.encoding or _detect_encoding(data, source)
-        text = _locate(_Text(data, encoding, source), expected)
+        encoding = expected.encoding or _detect_encoding(data, source)
+        text = _locate(_Text(data, encoding, source), expected.names)
+        text = replace(text, named=is_header(text.sample()[0]))
         # A comma that separates nothing may be a decimal mark, and then "1.234" is no fraction.
-        doubtful = text.separator != "," and b"," in data
-        mark = spelling.decimal or (_evident_mark(text) if doubtful else ".")
+        doubtful = text.separator != "," and (b"," in data or expected.earlier_decimal == ",")
+        mark = expected.decimal or (_evident_mark(text) if doubtful else ".")
         if mark is None or mark == text.separator:
             # Every cell stays text, from which `Cells` reads the numbers.
-            parse = partial(_parse, text, ".", lambda _: True)
+            decimal, expected = ".", replace(expected, verbatim=None)
         else:
-            parse = partial(_parse, text, mark, spelling.verbatim)
-        cells = parse(["", "NA"])
-        if cells.isna().to_numpy().all(axis=1).any() and b"NA" in data:
+            decimal = mark
+        cells = _parse(text, decimal, expected, _EMPTY_NUMBERS)
+        if cells.isna().to_numpy().all(axis=1).any() and re.search(b"(?i)n.?/?.?a", data):
             # A row of nothing but NA is data, unlike a blank one, so it must stay text.
-            cells = parse([""])
+            cells = _parse(text, decimal, expected, [""])
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"Cannot read {source}: {error}. Name its --encoding.") from error
     except csv.Error as error:
         raise ValueError(f"Cannot read {source} as a table: {error}.") from error
-    return cells, text.separator, mark if doubtful else None
+    return Table(source, cells, text.separator, mark if doubtful else None)
 
 
 def _detect_encoding(data: bytes, source: str) -> str:
@@ -84,19 +90,33 @@ def _detect_encoding(data: bytes, source: str) -> str:
     evidence = chardet.DEFAULT_MAX_BYTES if data.isascii() else len(data)
     encoding = chardet.detect(data, max_bytes=evidence, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
-        raise ValueError(f"{source} is not text, xlsx or Parquet. Save it as one of those.")
+        raise ValueError(
+            f"{source} is not text, xlsx, Parquet, SPSS, Stata or SAS. Save it as one."
+        )
     return encoding
 
 
-def _locate(text: _Text, expected: Sequence[str]) -> _Text:
-    """Find the header and the separator."""
+def _locate(text: _Text, expected: Collection[str]) -> _Text:
+    """Find the header and the separator. Without `expected` names, only comments come before."""
     lines = list(itertools.islice(text.lines(), HEADER_SEARCH_ROWS)) or [""]
     limits.check_shape(0, max(map(lines[0].count, _SEPARATORS)) + 1, text.source)
-    pieces = [re.split(f"[{_SEPARATORS}]", line.replace('"', "")) for line in lines]
-    fragments = [piece for name in expected for piece in re.split(f"[{_SEPARATORS}]", name)]
-    header = header_row(pieces, fragments)
-    separator = _separator(lines[header:], text.source)
-    return _Text(text.data, text.encoding, text.source, header, separator)
+    if not expected:
+        header = next((i for i, line in enumerate(lines) if line.strip() and line[0] != "#"), 0)
+        alone = False
+    else:
+        pieces = [re.split(f"[{_SEPARATORS}]", line.replace('"', "")) for line in lines]
+        fragments = [piece for name in expected for piece in re.split(f"[{_SEPARATORS}]", name)]
+        header = header_row(pieces, fragments)
+        # A line that spells a name as a whole is one column's, whatever spaces it has.
+        if not (alone := bool(count_names(pieces[header], fragments))):
+            header = header_row(
+                [next(csv.reader([line], delimiter=" ")) for line in lines], expected
+            )
+    spaced = (
+        not alone and " " in lines[header].strip() and not set(_SEPARATORS) & set(lines[header])
+    )
+    separator = " " if spaced else _separator(lines[header:], text.source)
+    return replace(text, header=header, separator=separator)
 
 
 def _separator(lines: Sequence[str], source: str) -> str:
@@ -115,29 +135,38 @@ def _separator(lines: Sequence[str], source: str) -> str:
         ) from error
 
 
-def _evident_mark(text: _Text) -> str | None:
+def _evident_mark(text: _Text) -> Mark | None:
     """Return the decimal mark if the first cells show it beyond doubt, as a large file's do."""
     cells = itertools.chain.from_iterable(text.records(text.lines()))
-    lean = comma_lean(bare(pd.Series(itertools.islice(cells, _MARK_SAMPLE_CELLS), dtype="string")))
-    return None if abs(lean) < _MARK_EVIDENCE else "," if lean > 0 else "."
+    sample = bare(pd.Series(itertools.islice(cells, _MARK_SAMPLE_CELLS), dtype="string"))
+    lean = comma_lean(sample)
+    return None if abs(lean) < _MARK_EVIDENCE or rising_lists(sample) else "," if lean > 0 else "."
 
 
-def _parse(
-    text: _Text, decimal: str, verbatim: Callable[[str], bool], empty: list[str]
-) -> pd.DataFrame:
-    stream = text.lines()
-    names: list[str] = next(text.records(stream), [])
+def _parse(text: _Text, decimal: str, expected: Expected, empty: list[str]) -> pd.DataFrame:
+    stream, (names, *rows) = text.lines(), text.sample()
+    if text.named:
+        next(text.records(stream), None)
+    row_names = text.named and _start_with_names(rows, len(names), text)
+    names = [""] * row_names + names
     n_lines = text.data.count(b"\n") or text.data.count(b"\r")
     limits.check_shape(n_lines - text.header - 1, len(names), text.source)
+    # In a column of words, NA may be a label.
+    worded = {
+        position
+        for position, cells in enumerate(itertools.zip_longest(*rows, fillvalue=""))
+        if not all(map(_NUMBER_OR_EMPTY.fullmatch, cells)) or not re.search(r"\d", "".join(cells))
+    } | {position for position, name in enumerate(names) if expected.is_verbatim(name)}
+    positions = range(len(names) + 1)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
             cells = pd.read_csv(
-                stream, sep=text.separator, header=None, names=range(len(names) + 1),
-                index_col=False, decimal=decimal,
-                dtype={i: str for i, name in enumerate(names) if verbatim(name)},
-                na_values=empty, keep_default_na=False, skip_blank_lines=False,
-                skipinitialspace=True, low_memory=False,
+                stream, sep=text.separator, header=None, names=positions, index_col=False,
+                decimal=decimal, dtype=dict.fromkeys(worded, str),
+                na_values={i: [""] if i in worded else empty for i in positions},
+                keep_default_na=False, skip_blank_lines=False, skipinitialspace=True,
+                low_memory=False,
             )  # fmt: skip
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         _check_row_lengths(text, names)
@@ -145,8 +174,24 @@ def _parse(
     # The spare last column catches a cell too many; a cell too few leaves the one before empty.
     if cells.pop(len(names)).notna().any() or cells.iloc[:, -1:].isna().any(axis=None):
         _check_row_lengths(text, names)
-    cells.columns, cells.index = pd.Index(names), cells.index + text.header + 2
-    return cells
+    labels = names if text.named else [i if cell else "" for i, cell in enumerate(names)]
+    cells.columns, cells.index = pd.Index(labels), cells.index + text.header + 1 + text.named
+    if row_names:
+        logging.getLogger(__name__).warning("Took each row's first cell for its name, as R does.")
+    return cells.iloc[:, 1:] if row_names else cells
+
+
+def _start_with_names(rows: Sequence[Sequence[str]], n_names: int, text: _Text) -> bool:
+    """Tell rows that all have one cell more than the header: a name, as R's write.table adds."""
+    if len(rows) < 2 or {len(row) for row in rows} != {n_names + 1}:
+        return False
+    firsts = [row[0] for row in rows]
+    if len(set(firsts)) < len(firsts) or not any(row[-1].strip() for row in rows):
+        return False
+    # Otherwise the header may lack a name, or a decimal comma may have split a number.
+    counting = firsts == [str(number + 1) for number in range(len(rows))]
+    quoted = next(itertools.islice(text.lines(), 1, None)).startswith('"')
+    return counting or quoted or not re.search("[.,]", "".join(firsts) + text.separator)
 
 
 def _check_row_lengths(text: _Text, names: Sequence[str]) -> None:
@@ -156,7 +201,7 @@ def _check_row_lengths(text: _Text, names: Sequence[str]) -> None:
         return
     n_named = max((i + 1 for i, name in enumerate(names) if name.strip()), default=0)
     records = text.records(text.lines())
-    for record in records:
+    for record in itertools.islice(records, 1, None):
         too_short = len(record) < n_named and any(map(str.strip, record))
         if too_short or any(map(str.strip, record[len(names) :])):
             raise ValueError(

@@ -26,3 +26,17 @@ def looks_numeric(text: "pd.Series[str]") -> "pd.Series[bool]":
 def comma_lean(text: "pd.Series[str]") -> int:
     """Count the cells that are numbers only with a decimal comma, less those only with a point."""
     return int(text.str.fullmatch(WITH_COMMA).sum() - text.str.fullmatch(WITH_POINT).sum())
+
+
+def looks_censored(text: "pd.Series[str]") -> "pd.Series[bool]":
+    """Tell which cells give only a limit, such as <0.5."""
+    return text.str.match("[<>\N{LESS-THAN OR EQUAL TO}\N{GREATER-THAN OR EQUAL TO}]")
+
+
+def rising_lists(text: "pd.Series[str]") -> list[list[int]]:
+    """Return the cells with a comma, if all could list a survey's ticked options as 1,3 does."""
+    marked = text[text.str.contains(",", regex=False)]
+    if not marked.str.fullmatch(r"[1-9]\d?(,[1-9]\d?)+").all():
+        return []
+    lists = [list(map(int, cell.split(","))) for cell in marked.unique()]
+    return lists if all(options == sorted(set(options)) for options in lists) else []

@@ -1,90 +1,69 @@
-"""Reading a table from CSV, TSV, xlsx, Parquet or standard input.
+"""Reading a table from a file or standard input. The content tells the format, not the name.
 
 The header is the row that holds the names the caller expects, so titles above it do no harm.
 """
 
+import gzip
 import io
-import logging
 import sys
-import warnings
-import zipfile
 import zlib
-from collections.abc import Collection, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from robust_priors._messages import require
 from robust_priors.tables import layout, limits
-from robust_priors.tables.delimited import Spelling, read_delimited
-from robust_priors.tables.names import match_name, name_key
+from robust_priors.tables.delimited import read_delimited
+from robust_priors.tables.frames import declared_levels
+from robust_priors.tables.packages import package_of, read_package
+from robust_priors.tables.table import Expected, Table
+from robust_priors.tables.workbook import read_workbook
 
 _CHUNK_BYTES = 2**22
 
-_notices = logging.getLogger(__name__)
+
+def read_table(path: Path, names: Collection[str], **known: Any) -> Table:
+    """Read the table whose header holds `names`. `known` has the other fields of `Expected`."""
+    source, data = read_bytes(path)
+    expected, laid_out = Expected(names, **known), False
+    if data.startswith(b"PAR1"):
+        table = _read_parquet(data, source)
+    elif package := package_of(data):
+        table = read_package(package, data, path, source, expected.encoding)
+    else:
+        read = read_workbook if data.startswith(b"PK\x03\x04") else read_delimited
+        table, laid_out = read(data, source, expected), True
+    cells = layout.tidy(table.cells, source, expected, laid_out=laid_out)
+    stated = {name: () for name in cells.columns if expected.is_verbatim(name)}
+    verbatim = stated | {layout.trimmed_name(name): v for name, v in table.verbatim.items()}
+    return replace(table, cells=cells, verbatim=verbatim)
 
 
-@dataclass(frozen=True)
-class Table:
-    """The cells of a file, not yet interpreted. The index holds the file's row numbers."""
-
-    source: str
-    cells: pd.DataFrame
-    separator: str | None = None
-    decimal: str | None = None  # the mark that its first rows show, if that was in doubt
-
-    def find(self, name: str) -> str:
-        """Return this table's spelling of a column name, or raise with the nearest one."""
-        return match_name(name, self.cells.columns, f"{self.source} has no column")
-
-
-def read_table(
-    path: Path,
-    expected: Sequence[str],
-    *,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    missing: Collection[str] = layout.MISSING,
-    verbatim: Collection[str] | None = (),
-) -> Table:
-    """Read the table whose header holds the `expected` names; the path "-" is standard input.
-
-    In a text file, the numbers of the `verbatim` columns stay text; None stands for all columns.
-    """
+def read_bytes(path: Path) -> tuple[str, bytes]:
+    """Return what to call a file, and its contents, unpacked if gzipped. "-" is standard input."""
     source = "standard input" if str(path) == "-" else str(path)
-    data = _read_bytes(path, source)
+    if str(path) == "-":
+        data = _drain(sys.stdin.buffer, source)
+    elif path.is_file():
+        limits.check_bytes(path.stat().st_size, source)
+        data = path.read_bytes()
+    else:
+        with path.open("rb") as pipe:
+            data = _drain(pipe, source)
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = _drain(gzip.open(io.BytesIO(data)), source)  # noqa: SIM115
+        except (OSError, EOFError, zlib.error) as error:
+            raise ValueError(f"{source} is not an intact gzip file: {error}") from error
     if not data:
         raise ValueError(f"{source} is empty.")
-    parquet, separator, mark = data.startswith(b"PAR1"), None, None
-    if parquet:
-        cells = _parquet_cells(data, source)
-    elif data.startswith(b"PK\x03\x04"):
-        cells = _workbook_cells(data, expected, source)
-    else:
-        keys = set(map(name_key, verbatim or ()))
-        spelling = Spelling(
-            encoding, decimal, lambda name: verbatim is None or name_key(name) in keys
-        )
-        cells, separator, mark = read_delimited(data, expected, source, spelling)
-    cells = layout.tidy(cells, source, laid_out=not parquet, missing=missing)
-    return Table(source, cells, separator, mark)
+    return source, data
 
 
-def _read_bytes(path: Path, source: str) -> bytes:
-    if str(path) == "-":
-        return _drain(sys.stdin.buffer, source)
-    if path.is_file():
-        limits.check_bytes(path.stat().st_size, source)
-        return path.read_bytes()
-    with path.open("rb") as pipe:
-        return _drain(pipe, source)
-
-
-def _drain(stream: BinaryIO, source: str) -> bytes:
+def _drain(stream: Any, source: str) -> bytes:
     """Read a stream whose size cannot be known beforehand."""
     buffer = io.BytesIO()
     while buffer.write(stream.read(_CHUNK_BYTES)):
@@ -92,61 +71,7 @@ def _drain(stream: BinaryIO, source: str) -> bytes:
     return buffer.getvalue()
 
 
-def _workbook_cells(data: bytes, expected: Sequence[str], source: str) -> pd.DataFrame:
-    """Return the table on the first sheet that holds the most expected names."""
-    tables = {
-        title: _under_header(sheet, expected)
-        for title, sheet in _sheets(data, source).items()
-        if not sheet.empty
-    }
-    if not tables:
-        raise ValueError(f"{source} is empty.")
-    counts = {title: layout.count_names(table.columns, expected) for title, table in tables.items()}
-    best, *equals = [title for title, count in counts.items() if count == max(counts.values())]
-    if equals:
-        _notices.warning("Read only sheet %r of %r.", best, source)
-    return tables[best]
-
-
-def _sheets(data: bytes, source: str) -> dict[str, pd.DataFrame]:
-    openpyxl = require("openpyxl", "xlsx")
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            limits.check_bytes(sum(member.file_size for member in archive.infolist()), source)
-        with warnings.catch_warnings():
-            # These concern styles and drop-down lists, which would be lost only on saving.
-            warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            with closing(book):
-                return {sheet.title: _sheet_cells(sheet, source) for sheet in book.worksheets}
-    except (zipfile.BadZipFile, zlib.error, KeyError, OSError, SyntaxError) as error:
-        raise ValueError(f"{source} is not an intact xlsx workbook: {error}") from error
-
-
-def _sheet_cells(sheet: Any, source: str) -> pd.DataFrame:
-    """Gather a sheet row by row, since one stray cell in a far corner can make it vast."""
-    # The size that a sheet declares is often wrong.
-    sheet.reset_dimensions()
-    rows, width = {}, 0
-    for number, row in enumerate(sheet.values):
-        if filled := [position for position, cell in enumerate(row) if cell is not None]:
-            rows[number] = row[: filled[-1] + 1]
-            width = max(width, filled[-1] + 1)
-            limits.check_shape(number, width, source)
-    cells = np.full((max(rows, default=-1) + 1, width), None)
-    for number, row in rows.items():
-        cells[number, : len(row)] = row
-    return pd.DataFrame(cells, dtype=object)
-
-
-def _under_header(sheet: pd.DataFrame, expected: Sequence[str]) -> pd.DataFrame:
-    top = sheet.head(layout.HEADER_SEARCH_ROWS).astype("string").fillna("").to_numpy().tolist()
-    header = layout.header_row(top, expected)
-    body = sheet.iloc[header + 1 :].infer_objects()
-    return body.set_axis(top[header], axis=1).set_axis(body.index + 1)
-
-
-def _parquet_cells(data: bytes, source: str) -> pd.DataFrame:
+def _read_parquet(data: bytes, source: str) -> Table:
     parquet = require("pyarrow.parquet", "parquet")
     try:
         metadata = parquet.read_metadata(io.BytesIO(data))
@@ -154,4 +79,8 @@ def _parquet_cells(data: bytes, source: str) -> pd.DataFrame:
         raise ValueError(f"{source} is not an intact Parquet file: {error}") from error
     limits.check_shape(metadata.num_rows, metadata.num_columns, source)
     cells = pd.read_parquet(io.BytesIO(data))
-    return cells.set_axis(range(1, len(cells) + 1))
+    # A named index is a column that pandas happened to hold apart.
+    if indexed := [name for name in cells.index.names if name is not None and name not in cells]:
+        cells = cells.reset_index(indexed)
+    cells = cells.set_axis(range(1, len(cells) + 1))
+    return Table(source, cells, verbatim=declared_levels(cells))

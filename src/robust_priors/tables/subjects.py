@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from robust_priors.tables.cells import Cells, Kind
+from robust_priors.tables.cells import Cells
 
 # Below this many rows, a real category may well differ in every row.
 _FEWEST_ROWS_OF_AN_IDENTIFIER = 8
@@ -28,22 +28,23 @@ _SERIAL_NAME = re.compile(
 _CODE = r"(\D+)(\d{2,})"
 
 
-def is_identifier(name: str, kind: Kind, values: pd.Series) -> bool:
+def is_identifier(cells: Cells, name: str) -> bool:
     """Tell a column that nearly every row has a value of its own in, which stands for nothing."""
-    count = values.count()
-    if kind == "text":
-        suspect = count >= _FEWEST_ROWS_OF_AN_IDENTIFIER
+    values = cells.column(name)
+    if cells.kind(name) == "text":
+        values = cells.labels(name)
+        suspect = values.count() >= _FEWEST_ROWS_OF_AN_IDENTIFIER
     else:
         named = _SUBJECT_NAME.fullmatch(name) or _ID_NAME.search(name) or _SERIAL_NAME.search(name)
-        suspect = kind == "number" and named and _is_whole(values)
-    return bool(suspect and values.nunique() > _DISTINCT_SHARE_OF_AN_IDENTIFIER * count)
+        suspect = cells.kind(name) == "number" and named and _is_whole(values)
+    return bool(suspect and values.nunique() > _DISTINCT_SHARE_OF_AN_IDENTIFIER * values.count())
 
 
 def subject_columns(cells: Cells, names: Sequence[str]) -> list[str]:
     """Return the columns among `names` that name a subject of several rows, the likeliest first."""
     found = {}
     for name in names:
-        values, surely = cells.table.cells[name], bool(_SUBJECT_NAME.fullmatch(name))
+        values, surely = cells.column(name), bool(_SUBJECT_NAME.fullmatch(name))
         if surely or _ID_NAME.search(name) or _holds_codes(values):
             n_subjects = values.nunique()
             fewest = _FEWEST_SUBJECTS if surely else _FEWEST_UNNAMED_SUBJECTS
@@ -58,10 +59,10 @@ def subject_columns(cells: Cells, names: Sequence[str]) -> list[str]:
 
 
 def _holds_codes(values: pd.Series) -> bool:
-    first = values.first_valid_index()
-    if first is None or not re.fullmatch(_CODE, str(values[first])) or values.dtype.kind in "iuf":
+    first = values.first_valid_index() if values.dtype == "category" else None
+    if first is None or not re.fullmatch(_CODE, values[first]):
         return False
-    parts = pd.Series(values.dropna().unique()).str.extract(f"^{_CODE}$")
+    parts = pd.Series(values.dropna().unique()).astype("string").str.extract(f"^{_CODE}$")
     if parts.isna().any(axis=None) or parts[0].nunique() > 1:
         return False
     # Codes that count from 1 with leading zeros are handed out in turn, unlike those of diagnoses.

@@ -1,0 +1,97 @@
+"""The rows of a fit that have weight, with their gaps filled and their units known."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robust_priors._typing import Flags, Floats, Indices
+from robust_priors.estimators.inputs import checked_offset
+from robust_priors.estimators.outliers import describe_outliers, describe_response
+from robust_priors.estimators.predictors import Predictors
+from robust_priors.estimators.splitting import checked_groups, resolve_folds, resolve_units
+from robust_priors.selection.folds import Folds
+from robust_priors.selection.ranges import Outliers, Range, find_outliers
+from robust_priors.selection.units import Units
+from robust_priors.solvers.families import Family
+from robust_priors.solvers.sample import Sample, filled, observed_means
+from robust_priors.tables.encoding import Encoding
+
+
+@dataclass(frozen=True)
+class Response:
+    """The target, as numbers."""
+
+    family: Family
+    y: Floats  # (responses, rows)
+    weights: Floats  # (rows,), class weights included
+    classes: Indices | None = None  # (rows,), to stratify by
+
+
+@dataclass(frozen=True)
+class Observations:
+    """A sample, and how it came from the rows that were given."""
+
+    sample: Sample
+    units: Units
+    extent: Range
+    fill_values: Floats | None
+    kept: Flags  # (given rows,): those that have weight
+    predictors: Predictors
+    response: Response
+    groups: NDArray[Any] | None
+
+    @classmethod
+    def of(
+        cls, model: Any, predictors: Predictors, response: Response, weights: Floats,
+        offset: Any, groups: Any, *, selecting: bool,
+    ) -> "Observations":  # fmt: skip
+        """Gather the rows as a model's settings ask. `weights` are the user's own."""
+        kept, groups = weights > 0, checked_groups(groups, len(weights))
+        rows = slice(None) if np.count_nonzero(kept) == len(kept) else kept
+        given, y = predictors.values[rows], response.y[:, rows]
+        imputing = model.missing == "impute"
+        fill_values = observed_means(given, response.weights[rows]) if imputing else None
+        X = filled(given, fill_values)
+        units = resolve_units(
+            X, y, weights[rows], model.weight_kind, None if groups is None else groups[rows],
+            own_folds=selecting and isinstance(model.cv, Integral | None),
+        )  # fmt: skip
+        sample = Sample(
+            X=X,
+            y=y,
+            weights=response.weights[rows],
+            offset=checked_offset(offset, len(kept), len(y))[:, rows],
+            family=response.family,
+            fit_intercept=bool(model.fit_intercept),
+            n_observations=units.n_observations,
+            with_gaps=None if X is given else given,
+        )
+        extent = Range.of(given, skip_nan=True) if rows is kept else predictors.extent
+        return cls(sample, units, extent, fill_values, kept, predictors, response, groups)
+
+    def folds(self, model: Any, y: NDArray[Any], *, averaging: bool) -> Folds:
+        """Return the folds that a model asks for. Its splitter sees `y` as the user gave it."""
+        return resolve_folds(
+            model.cv, self.predictors.values, y, units=self.units, classes=self.response.classes,
+            groups=self.groups, kept=self.kept, random_state=model.random_state,
+            averaging=averaging,
+        )  # fmt: skip
+
+    def outliers(self) -> list[Outliers]:
+        """Find the outliers of X among the cells that were given."""
+        sample = self.sample
+        return find_outliers(
+            sample.X if sample.with_gaps is None else sample.with_gaps, self.extent
+        )
+
+    def describe(self, outliers: list[Outliers], encoding: Encoding) -> list[str]:
+        """Return sentences about those, and about any of the response."""
+        numbers = self.predictors.rows
+        numbers = np.flatnonzero(self.kept) if numbers is None else numbers[self.kept]
+        sentences = describe_outliers(outliers, encoding, numbers)
+        if self.response.classes is None:
+            sentences += describe_response(self.sample.y[0], "y", numbers)
+        return sentences

@@ -1,0 +1,160 @@
+"""How a table becomes a model's numbers: learned at fit, saved, and repeated at predict."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from robust_priors._messages import RangeWarning, listing
+from robust_priors._typing import Flags, Floats, Indices
+from robust_priors.tables import limits
+from robust_priors.tables.cells import Cells
+from robust_priors.tables.features import Column, Features
+from robust_priors.tables.labels import is_missing_mark, level_matcher
+from robust_priors.tables.table import Mark, Table
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A model's columns, and how the table that it was fitted to was read."""
+
+    columns: Sequence[Column]
+    target: str | None = None
+    offset: str | None = None  # a column that is added to the linear predictor
+    exposure: str | None = None  # a column whose logarithm is
+    decimal: Mark | None = None
+    na: Mapping[str, Sequence[str]] = field(default_factory=dict)  # codes for missing, by column
+    percent_unit: float = 1.0  # what a workbook's 1% is read as
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The predictors' names in the table."""
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        """The names of the model's columns."""
+        return [feature for column in self.columns for feature in column.features]
+
+    @cached_property
+    def date_names(self) -> set[str]:
+        """The predictors that count days."""
+        return {column.name for column in self.columns if column.kind == "date"}
+
+    @cached_property
+    def features(self) -> Features:
+        """The model's columns, as arguments may name them."""
+        return Features(self.columns)
+
+    @property
+    def offset_names(self) -> list[str]:
+        """The columns that make up the offset."""
+        return [name for name in (self.offset, self.exposure) if name is not None]
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether a table of numbers in these columns is its own encoding."""
+        numeric = all(column.kind == "number" for column in self.columns)
+        return numeric and not self.na and not self.offset_names
+
+    def cells(self, table: Table, na: Mapping[str, Sequence[str]], **stated: Any) -> Cells:
+        """Return a new table's cells. How the first was read settles what they leave open."""
+        known = {table.find(name): codes for name, codes in self.na.items()}
+        na = {name: [*known.get(name, ()), *na.get(name, ())] for name in {*known, *na}}
+        return Cells(table, na=na, earlier_decimal=self.decimal, **stated)
+
+    def encode(self, cells: Cells, unseen: Literal["empty", "error"] = "empty") -> "Encoded":
+        """Return a table's numbers. NaN marks an empty cell, and a level that is `unseen`."""
+        rows = cells.table.cells.index.to_numpy()
+        source = f"{cells.table.source}, with its levels as columns,"
+        limits.check_shape(len(rows), len(self.feature_names), source)
+        # Filled column by column, each is one contiguous write.
+        values, start = np.empty((len(self.feature_names), len(rows))), 0
+        for column in self.columns:
+            name, width = cells.table.find(column.name), len(column.features)
+            if column.kind == "text":
+                _fill_levels(values[start : start + width], cells, name, column.levels, unseen)
+            elif column.kind == "date":
+                values[start] = cells.dates(name, column.day_first, column.century).days
+            else:
+                values[start] = cells.numbers(name)
+            start += width
+        return Encoded(values.T, self, rows, self._offset(cells))
+
+    def without_offset(self) -> "Encoding":
+        """Return the encoding for a table whose offset comes from elsewhere."""
+        na = {name: codes for name, codes in self.na.items() if name not in self.offset_names}
+        return replace(self, offset=None, exposure=None, na=na)
+
+    def _offset(self, cells: Cells) -> Floats | None:
+        parts = []
+        if self.offset is not None:
+            parts.append(cells.numbers(cells.table.find(self.offset)))
+        if self.exposure is not None:
+            name = cells.table.find(self.exposure)
+            exposure = cells.numbers(name)
+            cells.require(name, ~(exposure <= 0), "is not an exposure above 0")
+            parts.append(np.log(exposure))
+        return np.sum(parts, axis=0) if parts else None
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A table as numbers. Estimators take it as X, so a table that is fitted often is read once."""
+
+    values: Floats  # (rows, features)
+    encoding: Encoding
+    rows: Indices  # the table's row numbers
+    offset: Floats | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The numbers of rows and features."""
+        return self.values.shape
+
+    def gaps(self) -> Flags:
+        """Tell which cells of the table are empty: (rows, columns of the table)."""
+        widths = np.array([len(column.features) for column in self.encoding.columns])
+        # A column of a single level has no feature to show its gaps in.
+        firsts = np.minimum(widths.cumsum() - widths, self.shape[1] - 1)
+        return np.isnan(self.values)[:, firsts] & (widths > 0)
+
+    def frame(self) -> pd.DataFrame:
+        """Return the numbers under the features' names."""
+        return pd.DataFrame(self.values, self.rows, self.encoding.feature_names, copy=False)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> "Encoded":
+        offset = None if self.offset is None else self.offset[index]
+        return Encoded(self.values[index], self.encoding, self.rows[index], offset)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.array(self.values, dtype=dtype, copy=copy)
+
+
+def _fill_levels(
+    indicators: Floats, cells: Cells, name: str, levels: Sequence[str], unseen: str
+) -> None:
+    """Fill `indicators` (levels but the reference, rows). A known level is never a gap's mark."""
+    spellings = cells.spellings(name)
+    positions = spellings.text.astype(object).map(level_matcher(levels)).astype(float)
+    unknown = positions.isna() & ~spellings.text.astype(object).map(is_missing_mark).astype(bool)
+    if unseen == "error":
+        remedy = 'Correct it, or fit with missing="impute" to take such levels as empty cells'
+        cells.refuse(name, unknown, "is a level that the model has not seen", remedy)
+    elif unknown.any():
+        warnings.warn(
+            f"Column {name!r} holds levels that the model has not seen, taken as empty cells: "
+            f"{listing(spellings.text[unknown])}.",
+            RangeWarning,
+            stacklevel=2,
+        )
+    by_row = spellings.by_row(positions)
+    np.equal(np.arange(1, len(levels))[:, None], by_row, out=indicators)
+    indicators[:, np.isnan(by_row)] = np.nan
