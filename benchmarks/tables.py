@@ -25,6 +25,7 @@ FROM_PYTHON = """
 import sys, pandas, robust_priors
 X = pandas.read_csv(sys.argv[1], sep=sys.argv[3], decimal=sys.argv[4])
 y = X.pop("y")
+X = pandas.get_dummies(X, drop_first=True) if sys.argv[5] == "text" else X
 getattr(robust_priors, sys.argv[2])(missing="impute").fit(X, y)
 """
 
@@ -51,6 +52,9 @@ def large_tables(n_rows):
     yield "yes/no target", "PriorClassifier", X.assign(y=np.where(y > 0, "yes", "no"))
     yield "1% empty cells", "PriorRegressor", X.mask(rng.random(X.shape) < 0.01).assign(y=y)
     yield "decimal commas", "PriorRegressor", X.assign(y=y)
+    levels = np.array(["north", "east", "south", "west"])
+    text = {f"x{j}": levels[rng.integers(4, size=n_rows)] for j in range(5)}
+    yield "5 columns of text", "PriorRegressor", X.assign(**text, y=y)
 
 
 def time_fits(path, n_rows, repeats):
@@ -60,7 +64,7 @@ def time_fits(path, n_rows, repeats):
         table.round(6).to_csv(path, index=False, sep=separator, decimal=decimal)
         command = partial(python, "-m", "robust_priors", "fit", path, "--target", "y")
         ours = wall_seconds(command, repeats)
-        script = partial(python, "-c", FROM_PYTHON, path, estimator, separator, decimal)
+        script = partial(python, "-c", FROM_PYTHON, path, estimator, separator, decimal, name[-4:])
         plain = wall_seconds(script, repeats)
         print_row(name, f"{ours:.2f}", f"{plain:.2f}", f"{ours / plain:.2f}")
 

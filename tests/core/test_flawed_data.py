@@ -27,7 +27,7 @@ from robust_priors import (
     save,
 )
 from robust_priors.priors import Anchor, Cautious, Fixed
-from robust_priors.selection.ranges import Range, find_outliers
+from robust_priors.selection.ranges import Extremes, Range
 
 DIABETES = pd.read_csv(Path(__file__).parents[2] / "examples/diabetes.csv")
 PREDICTORS, PROGRESSION = DIABETES.drop(columns="progression"), DIABETES["progression"]
@@ -108,7 +108,7 @@ def test_outliers_are_found_on_both_sides_and_among_gaps(n_rows):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(50, 5, (n_rows, 2)), np.arange(n_rows) % 4 == 0])
     X[[1, 5, 7], 0], X[::3, 1], X[4, 1], X[8, 2] = [999, -99, 999], np.nan, 5000, 100
-    found = find_outliers(X)
+    found = Extremes.of(X).outliers
     assert [(each.column, each.rows.tolist()) for each in found] == [
         (0, [1, 5, 7]),
         (1, [4]),
@@ -121,7 +121,7 @@ def test_rare_levels_and_skewed_columns_are_no_outliers():
     X = np.column_stack(
         [rng.exponential(size=(200, 50)), rng.random((200, 50)) < 0.01, np.arange(200) % 3 * 9]
     )
-    assert not find_outliers(X)
+    assert not Extremes.of(X).outliers
 
 
 @pytest.mark.parametrize("shape", [(5, 3), (9000, 20), (100, 3000)])

@@ -195,7 +195,7 @@ def test_cells_far_outside_the_training_range_are_named(run, model):
     assert run("predict", "model.json", "new.csv").err.count("'age' has 900 in row 3") == 1
 
 
-@pytest.mark.parametrize("n_rows", [1, 5000])
+@pytest.mark.parametrize("n_rows", [1, 5000, 50_000])
 def test_an_array_far_outside_the_training_range_is_named(n_rows):
     model, new = PriorRegressor().fit(BY_HAND.to_numpy(), DOSE), BY_HAND.to_numpy()[[0] * n_rows]
     new[-1, 0] = -900

@@ -154,6 +154,11 @@ def test_what_is_doubtful_or_skipped_is_said_aloud(run, tmp_path, content, notic
     assert notice in run("fit", tmp_path / "t.csv", "--target", "relapse").err
 
 
+def test_a_word_in_the_last_of_many_rows(fit):
+    content = "x;y\n" + "1,5;2\n" * 300_000 + "ten;3\n"
+    assert "row 300002, column 'x': 'ten'" in fit(content, target="y", status=2)
+
+
 def test_numbers_as_labels(fit):
     record = fit("x,y\n" + "1,2\n2,3\n2,4\n3+,1\n" * 3, "--categorical", "x", target="y")
     assert list(record["coef"]) == ["x=1", "x=3+"]

@@ -2,18 +2,21 @@
 
 import logging
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from robust_priors._messages import listing
 from robust_priors._typing import Floats
 from robust_priors.estimators.outliers import abridged, describe_outliers, describe_response
-from robust_priors.evaluation.rows import Rows
 from robust_priors.io.target import Target
 from robust_priors.priors import Fixed
-from robust_priors.selection.ranges import find_outliers
+from robust_priors.selection.ranges import Extremes
 from robust_priors.tables.encoding import Encoded
 from robust_priors.tables.layout import row_listing
+
+if TYPE_CHECKING:
+    from robust_priors.evaluation.rows import Rows
 
 # Standard errors by which the data must oppose all stated signs together, or a single one.
 _ALL_CONTRADICTED, _ONE_CONTRADICTED = 2.0, 3.0
@@ -23,7 +26,7 @@ _notices = logging.getLogger(__name__)
 
 def report_outliers(X: Encoded, target: Target) -> None:
     """Name the cells that lie far from the rest of their column, by the file's row numbers."""
-    sentences = describe_outliers(find_outliers(X.values), X.encoding, X.rows)
+    sentences = describe_outliers(Extremes.of(X.values).outliers, X.encoding, X.rows)
     if target.classes is None:
         sentences += describe_response(target.values, target.name, X.rows)
     if sentences:
@@ -45,7 +48,7 @@ def report_gaps(X: Encoded) -> None:
         )  # fmt: skip
 
 
-def report_units(rows: Rows, classifying: bool) -> None:
+def report_units(rows: "Rows", classifying: bool) -> None:
     """Say how the weights are read, and whether rows are taken for copies of one another."""
     rows = rows.counted(classifying)
     units = rows.units(classifying)
@@ -66,7 +69,7 @@ def report_units(rows: Rows, classifying: bool) -> None:
     _notices.warning("Read the weights as %s.%s", reading, doubt)
 
 
-def report_contrary_prior(prior: Fixed, rows: Rows, target: Target) -> None:
+def report_contrary_prior(prior: Fixed, rows: "Rows", target: Target) -> None:
     """Point out a score that runs against two classes, as one made for the other class does."""
     if target.classes is None or len(target.classes) != 2:
         return
@@ -75,7 +78,7 @@ def report_contrary_prior(prior: Fixed, rows: Rows, target: Target) -> None:
         _report_other_class("The prior gives", target)
 
 
-def report_contrary_signs(directions: Mapping[str, int], rows: Rows, target: Target) -> None:
+def report_contrary_signs(directions: Mapping[str, int], rows: "Rows", target: Target) -> None:
     """Point out stated signs that the data flatly contradict."""
     if not directions or (target.classes is not None and len(target.classes) != 2):
         return
@@ -100,12 +103,12 @@ def _report_other_class(subject: str, target: Target) -> None:
     )  # fmt: skip
 
 
-def _centred(rows: Rows, names: list[str]) -> Floats:
+def _centred(rows: "Rows", names: list[str]) -> Floats:
     columns = rows.X.frame()[names]
     return (columns - columns.mean()).fillna(0).to_numpy()
 
 
-def _association(scores: Floats, rows: Rows) -> Floats:
+def _association(scores: Floats, rows: "Rows") -> Floats:
     """Return each score's correlation with the target, in standard errors."""
     covariance = np.cov(rows.y, scores, rowvar=False, aweights=rows.weights, ddof=0)
     spread = np.sqrt(covariance[0, 0] * covariance.diagonal()[1:])

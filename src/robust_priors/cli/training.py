@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from robust_priors.cli.columns import read_cells, select
 from robust_priors.cli.notices import recorded_notices
 from robust_priors.cli.options import Question, Reading, assignments
 from robust_priors.estimators.arguments import NAMED_PRIORS
-from robust_priors.evaluation.rows import Rows
 from robust_priors.io.prior_files import PriorFile, read_prior_file
 from robust_priors.io.target import Target, read_target
 from robust_priors.report.provenance import Provenance
@@ -23,6 +22,9 @@ from robust_priors.tables.cells import Cells
 from robust_priors.tables.encoding import Encoded
 from robust_priors.tables.features import Column, ColumnNames
 from robust_priors.tables.learning import Mentions, learn_encoding
+
+if TYPE_CHECKING:
+    from robust_priors.evaluation.rows import Rows
 
 _SIGNS = {"+": 1, "+1": 1, "1": 1, "-": -1, "-1": -1}
 
@@ -33,7 +35,7 @@ _notices = logging.getLogger(__name__)
 class Training:
     """A table, ready to fit."""
 
-    rows: Rows
+    rows: "Rows"
     target: Target
     prior: Any  # None unless the user gave one
     directions: dict[str, int] | None
@@ -78,10 +80,7 @@ def prepare(
         roles = {key: cells.table.find(name) for key, name in roles.items() if name}
         encoding = learn_encoding(cells, predictors, mentions, **roles)
         X = encoding.encode(cells)
-        rows = Rows(
-            X, target.values, _weights(cells, question), _groups(cells, groups, question),
-            question.weight_kind,
-        )  # fmt: skip
+        rows = _rows(X, target, cells, groups, question)
         restated = encoding.features.restated("--direction", signs)[0]
         directions = {feature: int(np.sign(sign)) for feature, sign in restated.items()}
         checks.report_gaps(X)
@@ -127,6 +126,16 @@ def _references(entries: Sequence[str] | None, header: Sequence[str]) -> dict[st
             raise ValueError(f"--reference takes COLUMN=LEVEL, not {entry!r}. {hint}")
         references[header[position]] = level
     return references
+
+
+def _rows(
+    X: Encoded, target: Target, cells: Cells, groups: str | None, question: Question
+) -> "Rows":
+    # Imported here so that a table is read, and perhaps refused, before scikit-learn loads.
+    from robust_priors.evaluation.rows import Rows
+
+    weights, numbers = _weights(cells, question), _groups(cells, groups, question)
+    return Rows(X, target.values, weights, numbers, question.weight_kind)
 
 
 def _weights(cells: Cells, question: Question) -> Floats | None:

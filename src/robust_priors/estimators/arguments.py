@@ -122,6 +122,8 @@ def _labels(argument: Any) -> list[str]:
 
 def resolve_directions(directions: Any, columns: Columns, n_responses: int = 1) -> Floats:
     """Return +1, -1 or 0 for each response and column."""
+    if directions is None:
+        return np.zeros((n_responses, columns.count))
     signs = columns.values("directions", directions, 0.0, n_responses)
     columns.require("directions", signs, signs == np.sign(signs), "+1, -1 or 0")
     return signs
@@ -129,9 +131,11 @@ def resolve_directions(directions: Any, columns: Columns, n_responses: int = 1) 
 
 def resolve_penalty_factor(factor: Any, columns: Columns) -> Floats | MatrixPenalty:
     """Return one factor for each column, or the diagonalised matrix."""
+    if factor is None:
+        return np.ones(columns.count)
     entries = dict(columns_of(factor).items()) if is_named(factor) else {}
     square = len(entries) > 1 and all(_length(entry) == len(entries) for entry in entries.values())
-    if not square and (factor is None or entries or np.ndim(factor) < 2):
+    if not square and (entries or np.ndim(factor) < 2):
         factors = columns.values("penalty_factor", factor, 1.0)
         columns.require("penalty_factor", factors, factors >= 0, "non-negative")
         return factors[0]

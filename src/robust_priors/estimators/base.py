@@ -14,17 +14,22 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from robust_priors._messages import check_choice, check_positive
-from robust_priors._typing import Floats
+from robust_priors._typing import Floats, Indices
 from robust_priors.estimators import arguments, inputs, predictors
 from robust_priors.estimators.observations import Observations, Response
 from robust_priors.estimators.outliers import warn_of_outliers
 from robust_priors.priors import Fixed, Zero
 from robust_priors.selection.fold import Plan
 from robust_priors.selection.folds import Folds
+from robust_priors.selection.ranges import Extremes
 from robust_priors.selection.search import Search, Select, search
 from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.solvers.path import Status, Stopping
 from robust_priors.solvers.sample import Sample, filled
+
+# From this many cells, checking each one's range would double the time of a prediction.
+_LARGE_ARRAY = 50_000
+_SAMPLED_ROWS = 64
 
 
 class SeparationWarning(ConvergenceWarning):
@@ -96,16 +101,16 @@ class PriorModel(BaseEstimator):
         _check_matrix_penalty(plan, data.sample)
 
         select: Select = self.select or ("min" if self.l1_ratio else "average")
-        folds, outliers = Folds([]), []
+        folds, extremes = Folds([]), Extremes(np.empty(0, np.intp), [])
         if selecting:
-            folds, outliers = data.folds(self, y, averaging=select == "average"), data.outliers()
-            warn_of_outliers(data.describe(outliers, predictors.encoding_of(self)))
+            folds, extremes = data.folds(self, y, averaging=select == "average"), data.extremes()
+            warn_of_outliers(data.describe(extremes.outliers, predictors.encoding_of(self)))
         result = search(
-            data.sample, plan, thetas=thetas, folds=folds, select=select, extent=data.extent,
-            outliers=outliers, n_jobs=self.n_jobs,
+            data.sample, plan, thetas=thetas, folds=folds, select=select, extremes=extremes,
+            n_jobs=self.n_jobs,
         )  # fmt: skip
         _warn_of_trouble(result, self.max_iter)
-        predictors.record_range(self, data.extent)
+        self.training_range_ = np.array(data.extent)
         self.fill_values_ = data.fill_values
         self.weight_kind_ = data.units.weight_kind
         self.needs_offset_ = offset is not None
@@ -155,14 +160,20 @@ class PriorModel(BaseEstimator):
             check_is_fitted(self)
         imputing = self.fill_values_ is not None
         given = offset is not None and not isinstance(offset, str)
-        X, own_offset = predictors.new_predictors(
+        values, rows, own_offset = predictors.read_rows(
             self, X, allow_nan=imputing, allow_sparse=not imputing, has_offset=given
         )
-        offset = offset if given else own_offset
-        eta = np.atleast_2d(self.coef_) @ filled(X, self.fill_values_).T
-        eta += np.reshape(self.intercept_, (-1, 1))
+        offset, coef = offset if given else own_offset, self.coef_.reshape(-1, values.shape[1])
+        if values is X and values.size > _LARGE_ARRAY and not imputing:
+            with np.errstate(invalid="ignore", over="ignore"):
+                eta = coef @ values.T
+            predictors.check_rows(self, values, rows, allow_nan=False, suspects=_suspects(eta))
+        else:
+            predictors.check_rows(self, values, rows, allow_nan=imputing)
+            eta = coef @ filled(values, self.fill_values_).T
+        eta += np.asarray(self.intercept_)[..., None]
         if offset is not None:
-            eta += inputs.checked_offset(offset, X.shape[0], len(eta))
+            eta += inputs.checked_offset(offset, values.shape[0], len(eta))
         elif self.needs_offset_:
             raise ValueError("This model was fitted with an offset, so it needs one to predict.")
         return eta
@@ -222,6 +233,15 @@ class PriorModel(BaseEstimator):
             "se_loss": result.losses.standard_error,
             "weight": weights,
         }
+
+
+def _suspects(eta: Floats) -> Indices:
+    """Return some rows, which show a column in other units, and those of the extreme predictions.
+
+    A NaN, an infinity or a cell that makes a prediction run away is in one of the latter.
+    """
+    some = np.arange(0, eta.shape[1], eta.shape[1] // _SAMPLED_ROWS + 1)
+    return np.concatenate([some, eta.argmin(axis=1), eta.argmax(axis=1)])
 
 
 def _check_matrix_penalty(plan: Plan, sample: Sample) -> None:

@@ -21,7 +21,7 @@ from robust_priors.bayes.predictive import central_interval, linear_draws
 from robust_priors.estimators import arguments, inputs, predictors
 from robust_priors.estimators.outliers import describe_outliers, describe_response, warn_of_outliers
 from robust_priors.priors import Fixed, Tallying, Zero
-from robust_priors.selection.ranges import find_outliers
+from robust_priors.selection.ranges import Extremes
 from robust_priors.solvers.sample import filled, observed_means
 
 if TYPE_CHECKING:
@@ -92,10 +92,12 @@ class BayesianModel(BaseEstimator):
             raise ValueError("A Bayesian model needs at least 2 rows, but X has 1 sample.")
         rows = np.arange(len(response)) if rows is None else rows
         warn_of_outliers(
-            describe_outliers(find_outliers(features, extent), predictors.encoding_of(self), rows)
+            describe_outliers(
+                Extremes.of(features, extent).outliers, predictors.encoding_of(self), rows
+            )
             + describe_response(response, "y", rows)
         )
-        predictors.record_range(self, extent)
+        self.training_range_ = np.array(extent)
         self.fill_values_ = observed_means(features, np.ones(len(response))) if imputing else None
         self._training = filled(features, self.fill_values_).copy(), response.copy()
         schedule = Schedule(
@@ -229,7 +231,7 @@ class BayesianModel(BaseEstimator):
     def _features(self, X: Any) -> Floats:
         check_is_fitted(self)
         imputing = self.fill_values_ is not None
-        features = predictors.new_predictors(self, X, allow_nan=imputing)[0]
+        features = predictors.new_predictors(self, X, allow_nan=imputing)
         return filled(features, self.fill_values_)
 
     def _observed(self, X: Any, y: Any) -> tuple[Floats, Floats]:

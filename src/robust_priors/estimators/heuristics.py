@@ -56,7 +56,7 @@ class _CueClassifier(ClassifierMixin, BaseEstimator):
 
     def _decisions(self, X: Any) -> Floats:
         check_is_fitted(self, "directions_")
-        return self._decide(np.sign(new_predictors(self, X)[0]) * self.directions_)
+        return self._decide(np.sign(new_predictors(self, X)) * self.directions_)
 
     def _decide(self, votes: Floats) -> Floats:
         """Turn each cue's vote for the second class (-1, 0 or +1) into each row's decision."""
@@ -130,7 +130,7 @@ class MedianSplit(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Floats:
         """Return the side of the median on which each value lies."""
         check_is_fitted(self, "medians_")
-        return np.sign(new_predictors(self, X)[0] - self.medians_)
+        return np.sign(new_predictors(self, X) - self.medians_)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Return the cues' names: one for each column, or for each level but the reference."""

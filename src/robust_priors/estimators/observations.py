@@ -13,7 +13,7 @@ from robust_priors.estimators.outliers import describe_outliers, describe_respon
 from robust_priors.estimators.predictors import Predictors
 from robust_priors.estimators.splitting import checked_groups, resolve_folds, resolve_units
 from robust_priors.selection.folds import Folds
-from robust_priors.selection.ranges import Outliers, Range, find_outliers
+from robust_priors.selection.ranges import Extremes, Outliers, Range
 from robust_priors.selection.units import Units
 from robust_priors.solvers.families import Family
 from robust_priors.solvers.sample import Sample, filled, observed_means
@@ -80,15 +80,13 @@ class Observations:
             averaging=averaging,
         )  # fmt: skip
 
-    def outliers(self) -> list[Outliers]:
-        """Find the outliers of X among the cells that were given."""
+    def extremes(self) -> Extremes:
+        """Find what lies far out in X, among the cells that were given."""
         sample = self.sample
-        return find_outliers(
-            sample.X if sample.with_gaps is None else sample.with_gaps, self.extent
-        )
+        return Extremes.of(sample.X if sample.with_gaps is None else sample.with_gaps, self.extent)
 
     def describe(self, outliers: list[Outliers], encoding: Encoding) -> list[str]:
-        """Return sentences about those, and about any of the response."""
+        """Return sentences about the outliers of X, and about any of the response."""
         numbers = self.predictors.rows
         numbers = np.flatnonzero(self.kept) if numbers is None else numbers[self.kept]
         sentences = describe_outliers(outliers, encoding, numbers)

@@ -8,7 +8,7 @@ import numpy as np
 
 from robust_priors._messages import RangeWarning, listing
 from robust_priors._typing import Floats, Indices
-from robust_priors.selection.ranges import Outliers, Range, find_outliers
+from robust_priors.selection.ranges import Extremes, Outliers, Range
 from robust_priors.tables.dates import date_text
 from robust_priors.tables.encoding import Encoding
 from robust_priors.tables.features import Column
@@ -30,7 +30,7 @@ def describe_outliers(found: Sequence[Outliers], encoding: Encoding, rows: Indic
 
 def describe_response(y: Floats, name: str, rows: Indices) -> list[str]:
     """Return a sentence if a response has outliers."""
-    return describe_outliers(find_outliers(y[:, None]), Encoding([Column(name)]), rows)
+    return describe_outliers(Extremes.of(y[:, None]).outliers, Encoding([Column(name)]), rows)
 
 
 def warn_of_outliers(sentences: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """From X as the user gives it to numbers, at fit and again at predict."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,7 +94,7 @@ def learn_predictors(
         values = _validated(model, X, reset=True, allow_sparse=allow_sparse)
         labels = list(X.columns) if isinstance(X, pd.DataFrame) else None
     extent = Range.of(values, skip_nan=allow_nan)
-    if not -LARGEST < extent.low.min() <= extent.high.max() < LARGEST:
+    if not np.vdot(extent.low, extent.low) + np.vdot(extent.high, extent.high) < LARGEST**2:
         _check_cells(model, values, rows, allow_nan)
     if (constant := extent.rounding_only()).any():
         values = values.copy()
@@ -105,32 +106,51 @@ def learn_predictors(
     )
 
 
-def record_range(model: Any, extent: Floats | Range | None) -> None:
-    """Keep the range of a model's training rows, if it is known, for checking new ones."""
-    model.training_range_, model._fences = None, _FINITE
-    if extent is not None:
-        seen = model.training_range_ = np.array(extent)
-        # A constant column keeps its prior, and so takes any value.
-        model._fences = Range(*np.where(seen[0] < seen[1], Range(*seen).fences(), _FINITE))
+def new_predictors(model: Any, X: Any, *, allow_nan: bool = False) -> Floats:
+    """Return new rows as checked numbers."""
+    values, rows, _ = read_rows(model, X, allow_nan=allow_nan, has_offset=True)
+    check_rows(model, values, rows, allow_nan=allow_nan)
+    return values
 
 
-def new_predictors(
-    model: Any, X: Any, *, allow_nan: bool = False, allow_sparse: bool = False,
-    has_offset: bool = False,
-) -> tuple[Any, Floats | None]:  # fmt: skip
-    """Return new rows as numbers, with any offset in their own columns unless they `has_offset`."""
-    rows, offset = None, None
+def read_rows(
+    model: Any, X: Any, *, allow_nan: bool, allow_sparse: bool = False, has_offset: bool
+) -> tuple[Any, Indices | None, Floats | None]:
+    """Return new rows as numbers, their numbers in a table, and the offset in its own columns.
+
+    Those columns are not needed if the caller `has_offset`.
+    """
     if is_frame(X):
         X = _from_frame(model, as_pandas(X), allow_nan, has_offset)
     elif not isinstance(X, Encoded):
         X = _from_array(model, X, allow_sparse)
-    if isinstance(X, Encoded):
-        X, rows, offset = X.values, X.rows, X.offset
-    if not getattr(model, "_fences", _FINITE).holds(X):
+    return (X.values, X.rows, X.offset) if isinstance(X, Encoded) else (X, None, None)
+
+
+def check_rows(
+    model: Any, X: Any, rows: Indices | None, *, allow_nan: bool, suspects: Indices | None = None
+) -> None:
+    """Refuse cells that are no numbers, and name those far outside the training range.
+
+    With `suspects`, all rows are taken to be sound if those are.
+    """
+    if not _fences(model).holds(X if suspects is None else X[suspects]):
         _check_cells(model, X, rows, allow_nan)
         if getattr(model, "training_range_", None) is not None:
             warn_of_extrapolation(X, encoding_of(model), rows, Range(*model.training_range_))
-    return X, offset
+
+
+def _fences(model: Any) -> Range:
+    seen = getattr(model, "training_range_", None)
+    return _FINITE if seen is None else _fences_of(seen.tobytes())
+
+
+@lru_cache(maxsize=16)
+def _fences_of(training_range: bytes) -> Range:
+    """Work them out once: that takes as long as predicting a row."""
+    seen = Range(*np.frombuffer(training_range).reshape(2, -1))
+    # A constant column keeps its prior, and so takes any value.
+    return Range(*np.where(seen.low < seen.high, seen.fences(), _FINITE).clip(-LARGEST, LARGEST))
 
 
 def _from_array(model: Any, X: Any, allow_sparse: bool) -> Any:

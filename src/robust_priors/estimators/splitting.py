@@ -83,9 +83,11 @@ def resolve_units(
     X: Any, y: Floats, weights: Floats, kind: WeightKind, groups: Any, *, own_folds: bool
 ) -> Units:
     """Tell what rows of positive weight stand for. A user's splitter is trusted to know copies."""
+    if groups is None:
+        return Units.of(X, y, weights, kind, groups=None, search=own_folds)
     n_objects = count_objects(groups)
-    numbers = None if groups is None or n_objects else group_numbers(groups)
-    units = Units.of(X, y, weights, kind, groups=numbers, search=own_folds and groups is None)
+    numbers = None if n_objects else group_numbers(groups)
+    units = Units.of(X, y, weights, kind, groups=numbers, search=False)
     # All the pairs of some objects tell little more than the objects themselves do.
     return replace(units, n_observations=min(units.n_observations, n_objects or np.inf))
 

@@ -13,7 +13,7 @@ from robust_priors._messages import listing
 from robust_priors.estimators.bayesian import BayesianClassifier, BayesianRegressor
 from robust_priors.estimators.classifier import PriorClassifier
 from robust_priors.estimators.heuristics import TakeTheBestClassifier, TallyingClassifier
-from robust_priors.estimators.predictors import encoding_of, feature_names, record_range
+from robust_priors.estimators.predictors import encoding_of, feature_names
 from robust_priors.estimators.regressor import PriorRegressor
 from robust_priors.io.atomic import write_text
 from robust_priors.io.json_values import Packed, from_json, to_json
@@ -148,8 +148,6 @@ def _from_document(document: dict[str, Any]) -> Any:
     if reading is not None:
         model.encoding_ = Encoding(columns, document["target"], **reading)
     _check_shapes(model)
-    if hasattr(model, "training_range_"):
-        record_range(model, model.training_range_)
     return model
 
 

@@ -31,7 +31,7 @@ def coefficient_unit(model: Any, X: Any) -> tuple[Any, str]:
     if X is None:
         return 1.0, "coefficient"
     with warnings.catch_warnings(action="ignore", category=RangeWarning):
-        X = new_predictors(model, X, allow_nan=True, has_offset=True)[0] if model.encoding_ else X
+        X = new_predictors(model, X, allow_nan=True) if model.encoding_ else X
     return pd.DataFrame(np.asarray(X, dtype=float)).std(ddof=0).fillna(
         0
     ).to_numpy(), "coefficient per standard deviation"

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from robust_priors._caching import cached_property
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.selection.fold import Fold, Plan
 from robust_priors.selection.folds import LARGE_TABLE, Split
-from robust_priors.selection.ranges import Range, exceeded_ranges
+from robust_priors.selection.ranges import Range, doubtful_columns
 from robust_priors.solvers.families import Family, class_log_probabilities
 from robust_priors.solvers.path import Path, Status
 from robust_priors.solvers.problem import Poser
@@ -64,7 +65,13 @@ class CrossValidation:
 
     plan: Plan
     poser: Poser
-    extent: Range  # of X in all rows
+    doubtful: Indices  # the columns that may have outliers to a fold
+
+    @cached_property
+    def _doubtful_response(self) -> bool:
+        sample = self.poser.sample
+        numeric = sample.family is not Family.BINOMIAL
+        return numeric and bool(doubtful_columns(sample.net_response[:, None]).size)
 
     def score(self, grids: Sequence[Floats], split: Split) -> Score:
         """Score each prior on its grid."""
@@ -80,7 +87,7 @@ class CrossValidation:
         share = fold.design.total_weight / sample.total_weight
         paths = fold.paths([thetas * share for thetas in grids])
         deviances = partial(_deviances, sample.family, paths, fold.design.origin)
-        seen = _SeenRange.of(sample, train, self.extent)
+        seen = _SeenRange.of(sample, train, self.doubtful, self._doubtful_response)
 
         total = np.zeros(len(paths[0].level))
         block_rows = max(_BLOCK_ENTRIES // (len(total) * len(paths)), 64)
@@ -104,46 +111,40 @@ class CrossValidation:
 
 
 class _SeenRange(NamedTuple):
-    """The range of a fold's training rows, wherever other rows hold outliers to it."""
+    """The range of a fold's training rows, wherever other rows may hold outliers to it."""
 
     family: Family
     columns: Indices
-    predictors: Range  # of those columns
+    predictors: Range | None  # of those columns
     response: Range | None  # apart from its offset
 
     @classmethod
-    def of(cls, sample: Sample, train: Indices, extent: Range) -> "_SeenRange":
-        response = None
-        if sample.family is not Family.BINOMIAL:
-            values = sample.net_response
-            seen = Range(values[train].min(), values[train].max())
-            if seen.low < seen.high and seen.fences().exceeded_by(
-                Range(values.min(), values.max())
-            ):
-                response = seen
-        return cls(sample.family, *exceeded_ranges(sample.X, train, extent), response)
+    def of(cls, sample: Sample, train: Indices, columns: Indices, response: bool) -> "_SeenRange":
+        X = sample.X if sample.is_sparse else sample.X[:, columns]
+        return cls(
+            sample.family,
+            columns,
+            Range.of(X[train]) if columns.size else None,
+            Range.of(sample.net_response[train, None]) if response else None,
+        )
 
     def clip(self, X: Any, y: Floats, offset: Floats) -> tuple[Any, Floats] | None:
         """Move the outliers of some rows to the nearest value seen; None if there are none."""
-        if not self.columns.size and self.response is None:
-            return None
+        clipped_X, clipped_y = X, y
         if self.response is not None:
             net = self.family.without_offset(y, offset)
-            y = self.family.with_offset(_clipped(net, self.response), offset)
-        X = X.copy()
-        if isinstance(X, np.ndarray):
-            X[:, self.columns] = _clipped(X[:, self.columns], self.predictors)
-        else:
-            stored = np.isin(X.indices, self.columns)
-            position = self.columns.searchsorted(X.indices[stored])
-            seen = Range(self.predictors.low[position], self.predictors.high[position])
-            X.data[stored] = _clipped(X.data[stored], seen)
-        return X, y
-
-
-def _clipped(values: Floats, seen: Range) -> Floats:
-    outlying = seen.fences().exceeded_by(Range(values, values))
-    return np.where(outlying, np.clip(values, *seen), values)
+            if (clipped := self.response.clip_outliers(net)) is not net:
+                clipped_y = self.family.with_offset(clipped, offset)
+        if (seen := self.predictors) is not None and isinstance(X, np.ndarray):
+            cells = X[:, self.columns]
+            if (clipped := seen.clip_outliers(cells)) is not cells:
+                clipped_X = X.copy()
+                clipped_X[:, self.columns] = clipped
+        elif seen is not None:
+            clipped = Range(seen.low[X.indices], seen.high[X.indices]).clip_outliers(X.data)
+            if clipped is not X.data:
+                clipped_X = type(X)((clipped, X.indices, X.indptr), X.shape)
+        return None if clipped_X is X and clipped_y is y else (clipped_X, clipped_y)
 
 
 def _deviances(

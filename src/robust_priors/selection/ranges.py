@@ -17,9 +17,11 @@ _FEWEST_IN_RANGE = 6
 _DOUBLE_ROUNDING, _SINGLE_ROUNDING = 1e-13, 1e-6
 # NumPy reduces short rows slowly, so rows are joined to about this length, in blocks that stay
 # in cache.
-_JOINED_ENTRIES, _BLOCK_ROWS = 2048, 32
-# A first look at the range takes this many rows, but no fewer than one in so many.
-_GLANCE_ROWS, _LONGEST_STRIDE = 32, 32
+_JOINED_ENTRIES, _BLOCK_ROWS = 4096, 64
+# A first look at a column takes this many rows, but no fewer than one in so many.
+_GLANCE_ROWS, _LONGEST_STRIDE = 128, 32
+# Steps from the middle of those rows to the end of a skewed tail.
+_WIDENINGS = 3
 
 
 class Range(NamedTuple):
@@ -36,7 +38,7 @@ class Range(NamedTuple):
         least, most = (np.fmin, np.fmax) if skip_nan else (np.minimum, np.maximum)
         joined = max(_JOINED_ENTRIES // X.shape[1], 1)
         length = joined * _BLOCK_ROWS
-        if len(X) < length or not X.flags.c_contiguous:
+        if joined == 1 or len(X) < length or not X.flags.c_contiguous:
             return cls(least.reduce(X), most.reduce(X))
         low, high = np.tile(X[0], (2, joined))
         for start in (*range(0, len(X) - length, length), len(X) - length):
@@ -60,11 +62,16 @@ class Range(NamedTuple):
         """Mark the columns in which `other` reaches further."""
         return (other.low < self.low) | (other.high > self.high)
 
+    def clip_outliers(self, values: Floats) -> Floats:
+        """Move each outlier to the nearer end. A range of a single value has none."""
+        outlying = self.fences().exceeded_by(Range(values, values)) & (self.low < self.high)
+        return np.where(outlying, np.clip(values, *self), values) if outlying.any() else values
+
     def rounding_only(self) -> Flags:
         """Mark the columns that vary by nothing but rounding error, as a column of totals does."""
         width, size = self.high - self.low, np.abs(self.high)
         narrow = (width <= _SINGLE_ROUNDING * size) & (width > 0)
-        if narrow.any():
+        if np.count_nonzero(narrow):
             ends = np.array(self)
             with np.errstate(over="ignore"):
                 single = (ends.astype(np.float32) == ends).all(axis=0) & (ends % 1).any(axis=0)
@@ -82,44 +89,49 @@ class Outliers(NamedTuple):
     high: float
 
 
-def exceeded_ranges(X: Any, train: Indices, whole: Range) -> tuple[Indices, Range]:
-    """Return the columns with outliers to the rows `train`, and their range in those rows.
+class Extremes(NamedTuple):
+    """What lies far out in a matrix."""
 
-    `whole` is the range in all rows. A column that is constant in `train` has no outliers.
-    """
-    # A few rows clear nearly every column, which spares a pass over all of them.
-    glance = Range.of(X[train[:: _stride(len(train))]])
-    columns = np.flatnonzero(glance.fences().exceeded_by(whole))
-    if not columns.size:
-        return columns, Range(glance.low[:0], glance.high[:0])
-    seen = Range.of(X[:, columns][train])
-    exceeded = seen.fences().exceeded_by(Range(whole.low[columns], whole.high[columns]))
-    exceeded &= seen.high > seen.low
-    return columns[exceeded], Range(seen.low[exceeded], seen.high[exceeded])
+    doubtful: Indices  # the columns that may have outliers to some subset of the rows
+    outliers: list[Outliers]
+
+    @classmethod
+    def of(cls, X: Any, whole: Range | None = None) -> "Extremes":
+        """Search a dense or sparse matrix whose range is `whole`. NaN is skipped."""
+        if not isinstance(X, np.ndarray):
+            # A column of mostly zeros has too few cells to call one of them a slip.
+            full = np.flatnonzero(2 * np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0])
+            found = cls.of(X[:, full].toarray()).outliers if full.size else []
+            outliers = [each._replace(column=int(full[each.column])) for each in found]
+            return cls(np.arange(X.shape[1]), outliers)
+        doubtful, outliers = doubtful_columns(X, whole), []
+        for column in doubtful.tolist():
+            values = X[:, column].copy()
+            if ordinary := _ordinary_range(np.sort(values[~np.isnan(values)])):
+                rows = np.flatnonzero((values < ordinary[0]) | (values > ordinary[1]))
+                outliers.append(Outliers(column, rows, values[rows], *ordinary))
+        return cls(doubtful, outliers)
 
 
-def find_outliers(X: Any, whole: Range | None = None) -> list[Outliers]:
-    """Return the outliers of each column that has any. `whole` is the range; NaN is skipped."""
-    if not isinstance(X, np.ndarray):
-        # A column of mostly zeros has no range to speak of.
-        full = np.flatnonzero(2 * np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0])
-        found = find_outliers(X[:, full].toarray()) if full.size else []
-        return [each._replace(column=int(full[each.column])) for each in found]
-    whole = whole or Range.of(X, skip_nan=True)
-    # The middle of a few rows lies among the ordinary cells, so its fences clear most columns.
-    glance = np.sort(X[:: _stride(len(X) // 4)], axis=0)
-    trimmed = int(_MOST_OUTLIERS * len(glance)) + 1
-    if len(glance) <= 2 * trimmed:
-        return []
-    middle = Range(glance[trimmed], glance[-1 - trimmed]).fences()
-    cleared = (middle.low <= whole.low) & (whole.high <= middle.high)
-    found = []
-    for column in np.flatnonzero(~cleared).tolist():
-        values = X[:, column]
-        if ordinary := _ordinary_range(np.sort(values[~np.isnan(values)])):
-            rows = np.flatnonzero((values < ordinary[0]) | (values > ordinary[1]))
-            found.append(Outliers(column, rows, values[rows], *ordinary))
-    return found
+def doubtful_columns(X: Floats, whole: Range | None = None) -> Indices:
+    """Return the columns that a glance at some rows cannot clear of outliers."""
+    glance = np.sort(X[:: min(len(X) // _GLANCE_ROWS + 1, _LONGEST_STRIDE)], axis=0)
+    whole, outer = whole or Range.of(X, skip_nan=True), int(_MOST_OUTLIERS * len(glance))
+    # The middle of the rows is ordinary, and so is what lies within its fences.
+    low, high = Range(glance[outer], glance[-1 - outer]).fences()
+    cleared = (low <= whole.low) & (whole.high <= high)
+    for _ in range(_WIDENINGS):
+        if cleared.all():
+            break
+        within = np.where((low <= glance) & (glance <= high), glance, np.nan)
+        low, high = Range.of(within, skip_nan=True).fences()
+        cleared = (low <= whole.low) & (whole.high <= high)
+    else:
+        # A column of two values, such as a level's, has no range to lie outside.
+        ends = (glance == whole.low, glance == whole.high)
+        two_valued = (ends[0] | ends[1] | np.isnan(glance)).all(axis=0)
+        cleared |= two_valued & ends[0].any(axis=0) & ends[1].any(axis=0)
+    return np.flatnonzero(~cleared)
 
 
 def _ordinary_range(values: Floats) -> tuple[float, float] | None:
@@ -146,7 +158,3 @@ def _ordinary_range(values: Floats) -> tuple[float, float] | None:
             above = values[last + 1] - values[last] if last + 1 < len(values) else np.inf
             wider = (first - 1, last) if below < above else (first, last + 1)
         first, last = wider
-
-
-def _stride(n_rows: int) -> int:
-    return min(max(n_rows // _GLANCE_ROWS, 1), _LONGEST_STRIDE)

@@ -15,7 +15,7 @@ from robust_priors.selection.cross_validation import CrossValidation, Losses
 from robust_priors.selection.fold import Fold, Plan
 from robust_priors.selection.folds import Folds, Split
 from robust_priors.selection.grid import L1Scale, ThetaScale, belief, deepened
-from robust_priors.selection.ranges import Outliers, Range
+from robust_priors.selection.ranges import Extremes
 from robust_priors.selection.weighing import (
     average_weights,
     cancels_outliers,
@@ -69,13 +69,12 @@ def search(
     thetas: Floats | None,
     folds: Folds,
     select: Select,
-    extent: Range,
-    outliers: Sequence[Outliers],
+    extremes: Extremes,
     n_jobs: int | None,
 ) -> Search:
     """Fit and weigh the candidates. Without splits, there must be exactly one.
 
-    `thetas=None` gives each prior a grid scaled to the data. `extent` and `outliers` are X's.
+    `thetas=None` gives each prior a grid scaled to the data. `extremes` are those of X.
     """
     splits, X = folds.splits, sample.X
     if folds.rows is not None and folds.shares is not None:
@@ -94,7 +93,7 @@ def search(
         scale.grid(sample.family, averaging=select == "average") if thetas is None else thetas
         for scale in scales
     ]
-    validation = CrossValidation(plan, poser, extent)
+    validation = CrossValidation(plan, poser, extremes.doubtful)
     candidates, losses = _evaluate(unused, validation, grids, splits, n_jobs)
     for _ in range(_MOST_DEEPENINGS if thetas is None else 0):
         if not _ends_too_soon(losses, candidates.prior_of, sample):
@@ -109,8 +108,10 @@ def search(
         ]
     )
     eligible = replace(losses, mean=losses.mean.copy())
-    if outliers and not (cancelling := cancels_outliers(candidates.coef, X, outliers)).all():
-        eligible.mean[cancelling] = np.inf
+    if extremes.outliers:
+        cancelling = cancels_outliers(candidates.coef, X, extremes.outliers)
+        if np.isfinite(losses.mean[~cancelling]).any():
+            eligible.mean[cancelling] = np.inf
     weights = np.zeros(len(beliefs))
     if select == "average":
         weights = average_weights(eligible.mean, beliefs, sample.family, sample.n_observations)

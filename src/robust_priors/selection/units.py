@@ -24,6 +24,8 @@ _FEWEST_COPIES, _FEWEST_DISTINCT = 0.1, 10
 _CHANCE_OF_A_TWIN, _VARIANCE_WITHIN = 0.1, 0.1
 # Rows that are compared with the others, and the most cells that those others hold.
 _PROBES, _COMPARED_CELLS = 15, 200_000
+# Rows that tell the size of a column, and whether it has many values.
+_GLANCE_ROWS = 64
 # Near copies are this many times closer to each other than to the next row.
 _ISOLATION = 1.7
 # They are told by columns of at least so many values; of those it takes a few, and uses no more
@@ -51,8 +53,11 @@ class Units:
         The rows of a group count once if they agree in their response. Without `groups`, `search`
         looks for rows that do, and that are too alike for chance.
         """
-        counted = kind == "counts" or (kind == "auto" and _look_like_counts(X, y, weights))
-        several = counted and weights.max() > 1
+        weighted = bool(np.count_nonzero(weights != 1))
+        counted = kind != "relative"
+        if kind == "auto" and weighted:
+            counted = _look_like_counts(X, y, weights)
+        several = counted and weighted
         if not (several and kind == "counts"):
             counts = weights if counted else np.ones(len(weights))
             if groups is not None and _agree(y, groups, counts):
@@ -129,12 +134,14 @@ def _twins_by_chance(X: Any, y: Floats, distinct: Indices, repeated: Indices) ->
 
 
 def _equal_rows(X: Any) -> Indices:
-    """Label the distinct rows, by a random combination of their cells."""
-    size = abs(X[_spaced(np.arange(X.shape[0]), 4 * _PROBES)]).sum(axis=0)
-    mixture = np.random.default_rng(0).uniform(1, 2, X.shape[1]) / np.where(size > 0, size, 1)
+    """Label the distinct rows, by one combination of their cells."""
+    size = abs(X[:: X.shape[0] // _GLANCE_ROWS + 1]).sum(axis=0)
+    # No sum of whole multiples of these sines is zero, so distinct rows get distinct keys.
+    mixture = (2 + np.sin(np.arange(X.shape[1]))) / np.where(size > 0, size, 1)
     # Unlike a matrix product, this rounds alike in every row.
     keys = np.vecdot(X, mixture) if isinstance(X, np.ndarray) else X @ mixture
-    if np.diff(np.sort(keys)).all():
+    ordered = np.sort(keys)
+    if (ordered[1:] != ordered[:-1]).all():
         return np.arange(len(keys))
     return np.unique(keys, return_inverse=True)[1]
 
@@ -144,25 +151,24 @@ def _near_rows(X: Any) -> Indices | None:
     n_rows, n_columns = X.shape
     if not 2 * _FEWEST_DISTINCT <= n_rows <= _MOST_ROWS_PER_COLUMN * n_columns:
         return None
-    rows, columns = np.arange(n_rows), _spaced(np.arange(n_columns), 4 * _MOST_COLUMNS)
-    glance = np.sort(_dense(X[_spaced(rows, 4 * _PROBES)][:, columns]), axis=0)
-    columns = columns[np.count_nonzero(np.diff(glance, axis=0), axis=0) + 1 >= _MANY_VALUES]
+    step = n_columns // (4 * _MOST_COLUMNS) + 1
+    glance = np.sort(_dense(X[:: n_rows // _GLANCE_ROWS + 1, ::step]), axis=0)
+    columns = step * np.flatnonzero((glance[1:] != glance[:-1]).sum(axis=0) + 1 >= _MANY_VALUES)
     if len(columns) < _FEWEST_COLUMNS:
         return None
     Z = _dense(X[:, _spaced(columns, _MOST_COLUMNS)])
-    Z = (Z - Z.mean(axis=0)) / Z.std(axis=0)
+    Z -= Z.sum(axis=0) / n_rows
+    Z /= np.sqrt(np.einsum("ij,ij->j", Z, Z) / n_rows)
     squares = np.einsum("ij,ij->i", Z, Z)
 
-    def squared_distances(some: Indices | slice) -> Floats:
+    def squared_distances(some: slice) -> Floats:
         return squares[some, None] + squares - 2 * Z[some] @ Z.T
 
     # The first is each probe's distance from itself. The floor lies above rounding error.
-    nearest = np.sort(squared_distances(_spaced(rows, _PROBES)))[
-        :, 1 : 2 + n_rows // _FEWEST_DISTINCT
-    ]
-    nearest = np.maximum(nearest, 1e-6)
+    distances = np.sort(squared_distances(slice(None, None, n_rows // _PROBES)))
+    nearest = np.maximum(distances[:, 1 : 2 + n_rows // _FEWEST_DISTINCT], 1e-6)
     jumps = nearest[:, 1:] / nearest[:, :-1]
-    if np.median(jumps.max(axis=1)) < _ISOLATION**2:
+    if 2 * np.count_nonzero(jumps.max(axis=1) >= _ISOLATION**2) <= len(jumps):
         return None
     # Rows are linked within a distance that lies inside a typical probe's jump.
     before = nearest[np.arange(len(jumps)), jumps.argmax(axis=1)]

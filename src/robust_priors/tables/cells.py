@@ -24,17 +24,16 @@ from robust_priors.tables.table import (
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
 
+# Rows that tell whether a column has fractions.
+_SAMPLE = 1000
+
 
 class Spellings(NamedTuple):
     """A column as its distinct values, on which all work with text is done."""
 
     codes: Indices  # (rows,): a position in `text`, or -1 for an empty cell
     text: "pd.Series[str]"  # indexed by the first row that holds each
-
-    @property
-    def counts(self) -> "pd.Series[int]":
-        """The number of rows that hold each."""
-        return pd.Series(np.bincount(self.codes + 1)[1:], self.text.index)
+    counts: "pd.Series[int]"  # of the rows that hold each
 
     def by_row(self, values: pd.Series) -> Floats:
         """Spread the numbers of some of the spellings over the rows. The others get NaN."""
@@ -95,7 +94,7 @@ class Cells:
 
     def labels(self, name: str) -> pd.Series:
         """Return a column as a `category` of its labels, each in its commonest spelling."""
-        codes, text = self.spellings(name)
+        codes, text, _ = self.spellings(name)
         merged, labels = text.map(self._labels(name).get).astype("string").factorize()
         values = pd.Categorical.from_codes(np.append(merged, -1)[codes], labels)
         return pd.Series(values, self.table.cells.index)
@@ -133,12 +132,16 @@ class Cells:
             column = self.column(name)
             if labels := self.table.value_labels.get(name):
                 column = column.astype(object).map(labels).fillna(as_text(column).astype(object))
-            codes, distinct = as_text(column).factorize()
-            first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+            codes, distinct = (
+                column if column.dtype == "category" else as_text(column)
+            ).factorize()
+            # Codes are handed out in order of first appearance.
+            first = np.maximum.accumulate(codes).searchsorted(np.arange(len(distinct)))
             text = pd.Series(distinct, column.index[first]).astype("string")
             remedy = "Open the workbook in a spreadsheet program and save it"
             self.refuse(name, text == UNCALCULATED, "is a formula without a result", remedy)
-            self._spellings[name] = Spellings(codes, text)
+            counts = pd.Series(np.bincount(codes + 1)[1:], text.index)
+            self._spellings[name] = Spellings(codes, text, counts)
         return self._spellings[name]
 
     def without(self, rows: "pd.Series[bool]") -> "Cells":
@@ -181,7 +184,7 @@ class Cells:
         lean = 0
         for name, column in self.table.cells.items():
             if holds_numbers(column):
-                lean -= self.table.separator is not None and bool((column % 1 > 0).any())
+                lean -= bool(self.table.separator and (column.head(_SAMPLE) % 1 > 0).any())
             elif not holds_times(column) and name not in self.table.verbatim:
                 text = numerals.bare(pd.Series(column.dropna().unique()).astype("string"))
                 lean += 0 if self._may_list_options(text) else numerals.comma_lean(text)

@@ -144,30 +144,24 @@ def _evident_mark(text: _Text) -> Mark | None:
 
 
 def _parse(text: _Text, decimal: str, expected: Expected, empty: list[str]) -> pd.DataFrame:
-    stream, (names, *rows) = text.lines(), text.sample()
-    if text.named:
-        next(text.records(stream), None)
+    names, *rows = text.sample()
     row_names = text.named and _start_with_names(rows, len(names), text)
     names = [""] * row_names + names
     n_lines = text.data.count(b"\n") or text.data.count(b"\r")
     limits.check_shape(n_lines - text.header - 1, len(names), text.source)
+    verbatim = {position for position, name in enumerate(names) if expected.is_verbatim(name)}
     # In a column of words, NA may be a label.
-    worded = {
+    worded = verbatim | {
         position
         for position, cells in enumerate(itertools.zip_longest(*rows, fillvalue=""))
         if not all(map(_NUMBER_OR_EMPTY.fullmatch, cells)) or not re.search(r"\d", "".join(cells))
-    } | {position for position, name in enumerate(names) if expected.is_verbatim(name)}
+    }
     positions = range(len(names) + 1)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            cells = pd.read_csv(
-                stream, sep=text.separator, header=None, names=positions, index_col=False,
-                decimal=decimal, dtype=dict.fromkeys(worded, str),
-                na_values={i: [""] if i in worded else empty for i in positions},
-                keep_default_na=False, skip_blank_lines=False, skipinitialspace=True,
-                low_memory=False,
-            )  # fmt: skip
+        cells = _read_csv(
+            text, names=positions, decimal=decimal, dtype=dict.fromkeys(verbatim, str),
+            na_values={i: [""] if i in worded else empty for i in positions},
+        )  # fmt: skip
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         _check_row_lengths(text, names)
         raise ValueError(f"Cannot read {text.source} as a table: {error}") from error
@@ -179,6 +173,22 @@ def _parse(text: _Text, decimal: str, expected: Expected, empty: list[str]) -> p
     if row_names:
         logging.getLogger(__name__).warning("Took each row's first cell for its name, as R does.")
     return cells.iloc[:, 1:] if row_names else cells
+
+
+def _read_csv(text: _Text, *, in_chunks: bool = True, **options: Any) -> pd.DataFrame:
+    """Parse the rows of data. Chunks are far quicker, but each infers its own types."""
+    stream = text.lines()
+    if text.named:
+        next(text.records(stream), None)
+    try:
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            warnings.simplefilter("error", pd.errors.DtypeWarning)
+            return pd.read_csv(
+                stream, sep=text.separator, header=None, index_col=False, keep_default_na=False,
+                skip_blank_lines=False, skipinitialspace=True, low_memory=in_chunks, **options,
+            )  # fmt: skip
+    except pd.errors.DtypeWarning:
+        return _read_csv(text, in_chunks=False, **options)
 
 
 def _start_with_names(rows: Sequence[Sequence[str]], n_names: int, text: _Text) -> bool:

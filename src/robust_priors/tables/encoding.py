@@ -119,9 +119,11 @@ class Encoded:
     def gaps(self) -> Flags:
         """Tell which cells of the table are empty: (rows, columns of the table)."""
         widths = np.array([len(column.features) for column in self.encoding.columns])
-        # A column of a single level has no feature to show its gaps in.
-        firsts = np.minimum(widths.cumsum() - widths, self.shape[1] - 1)
-        return np.isnan(self.values)[:, firsts] & (widths > 0)
+        firsts = widths.cumsum() - widths
+        gaps = np.zeros((len(widths), len(self)), bool)
+        for column in np.flatnonzero(widths):
+            np.isnan(self.values[:, firsts[column]], out=gaps[column])
+        return gaps.T
 
     def frame(self) -> pd.DataFrame:
         """Return the numbers under the features' names."""
@@ -155,6 +157,7 @@ def _fill_levels(
             RangeWarning,
             stacklevel=2,
         )
-    by_row = spellings.by_row(positions)
-    np.equal(np.arange(1, len(levels))[:, None], by_row, out=indicators)
-    indicators[:, np.isnan(by_row)] = np.nan
+    # The code -1 of an empty cell picks the last entry.
+    by_row = np.append(positions.fillna(-1), -1).astype(np.int16)[spellings.codes]
+    indicators[:] = np.arange(1, len(levels), dtype=np.int16)[:, None] == by_row
+    indicators[:, by_row < 0] = np.nan

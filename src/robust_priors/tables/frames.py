@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
-import numpy as np
 import pandas as pd
 
 from robust_priors.tables.table import Table, typed_or_text
@@ -13,7 +12,7 @@ from robust_priors.tables.table import Table, typed_or_text
 
 def is_frame(value: Any) -> bool:
     """Tell a data frame of any library from an array, list or dict."""
-    return type(value) is not np.ndarray and nw.dependencies.is_into_dataframe(value)
+    return hasattr(value, "columns") and nw.dependencies.is_into_dataframe(value)
 
 
 def columns_of(frame: Any) -> Mapping[Any, Any]:

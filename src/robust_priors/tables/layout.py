@@ -155,7 +155,7 @@ def _without_subheadings(cells: pd.DataFrame) -> pd.DataFrame:
             above_numbers += 1
         elif (below == cell).any():
             return cells
-    if above_numbers + first.isin(DASHES).sum() < 2 or not above_numbers:
+    if above_numbers + first.isin(DASHES).sum() < 2:
         return cells
     _notices.warning("Skipped row %d, which holds units: %s.", cells.index[0], listing(first))
     return cells.iloc[1:]
