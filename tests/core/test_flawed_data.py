@@ -192,9 +192,11 @@ def test_few_events_among_many_rare_columns_stay_finite():
 @pytest.mark.parametrize(
     "model", [PriorRegressor(), PriorRegressor("zero", theta=0), BayesianRegressor()]
 )
-def test_a_column_of_totals_is_constant(model, dtype):
+@pytest.mark.parametrize("less", [0, 1])
+def test_a_column_of_totals_is_constant(model, dtype, less):
     X, y = make()
     totals = np.random.default_rng(0).dirichlet(np.ones(7), 60).astype(dtype).sum(axis=1)
+    totals -= less * (dtype is np.float64)
     assert totals.std() > 0
     expected = model.fit(np.column_stack([X, np.ones(60)]), y).coef_
     assert_allclose(model.fit(np.column_stack([X, totals]), y).coef_, expected)

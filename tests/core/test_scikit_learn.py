@@ -24,6 +24,8 @@ PUBLIC = [
     rp.PriorRegressor(l1_ratio=1.0),
     rp.PriorRegressor(family="poisson"),
     rp.PriorClassifier(l1_ratio=0.5),
+    rp.PriorRegressor(smooth=True, interactions=True),
+    rp.PriorClassifier(smooth=True),
     rp.TallyingClassifier(),
     rp.TakeTheBestClassifier(),
     rp.MedianSplit(),

@@ -111,3 +111,27 @@ def test_rows_that_merely_share_levels_are_no_copies(seed):
         make(n=200, p=8, seed=seed),
     ]:
         assert units(X, y) == Units("counts", 200)
+
+
+def test_a_stratum_without_events_leaves_counts_as_counts():
+    X = np.array([[0, 0], [0, 1], [1, 0], [1, 1.0]]).repeat(2, axis=0)
+    counts = np.array([120, 880, 200, 800, 110, 900, 190, 790, 150])
+    found = units(np.vstack([X, [1, 2]]), np.append([1, 0] * 4, 0), counts)
+    assert found.weight_kind == "counts"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_one_small_survey_weight_makes_no_counts(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = 1.0 * rng.integers(0, 2, (60, 8)), np.append(9, rng.integers(8000, 30_000, 59))
+    assert units(X, rng.integers(0, 2, 60), weights).weight_kind == "relative"
+
+
+def test_copies_are_found_across_groups():
+    X, y = make(n=30, p=20)
+    groups = np.append(np.arange(30) // 3, (np.arange(30) + 15) // 3 % 10)
+    found = Units.of(
+        np.tile(X, (2, 1)), np.tile(y, (1, 2)), np.ones(60), "auto", groups=groups, search=True
+    )
+    assert_array_equal(found.copies[:30], found.copies[30:])
+    assert found.copies.max() == 4

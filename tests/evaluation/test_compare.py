@@ -23,14 +23,15 @@ LINEUP = {"default", "ridge", "unpenalized", "tallying", "take_the_best"} | {
 )
 def test_tidy_results_for_the_standard_models(family, paired, metrics):
     results = compare(*make(family, n=40), repeats=2, paired=paired)
+    lineup = LINEUP if paired else LINEUP | {"curved"}
     assert results.columns.tolist() == ["model", "train_size", "repeat", "metric", "value"]
     assert [set(results[name]) for name in results.columns[:4]] == [
-        LINEUP,
+        lineup,
         {10, 20},
         {0, 1},
         metrics,
     ]
-    assert len(results) == len(LINEUP) * 4 * len(metrics)
+    assert len(results) == len(lineup) * 4 * len(metrics)
     assert np.isfinite(results["value"]).all()
     assert "than ridge" in verdict(results)
 

@@ -79,6 +79,8 @@ def test_survey_weights_are_relative_aloud_unless_overruled(run):
             PATIENTS.iloc[:, 1:].assign(who=[f"S{i // 5 + 1:02}" for i in range(100)]),
             "'who', which looks like an identifier. Its values are the groups",
         ),
+        (PATIENTS.iloc[:, 1:].assign(study_no=PATIENTS["patient_id"]), "'study_no', which looks"),
+        (PATIENTS.iloc[:, 1:].assign(name=np.repeat([*"abcdefghijklmnopqrst"], 5)), "the groups"),
         (PATIENTS.iloc[:, 1:], "The 100 rows are 20 sets of rows too alike for chance"),
         (pd.concat([PATIENTS.iloc[::5, 1:]] * 2), "The 40 rows are 20 sets"),
     ],
@@ -93,9 +95,9 @@ def test_repeated_subjects_show_no_skill_on_noise(run, table, notice):
     assert pd.read_csv("r.csv").query("metric == 'log_loss'")["value"].min() > 0.5
 
 
-@pytest.mark.parametrize("name", ["visit_no", "site_id", "case"])
+@pytest.mark.parametrize("name", ["visit_no", "site_id", "case", "child"])
 def test_a_few_repeated_codes_are_no_subjects(run, name):
-    PATIENTS.assign(**{name: np.arange(100) % 4}).to_csv("t.csv", index=False)
+    PATIENTS.assign(**{name: np.arange(100) % 6}).to_csv("t.csv", index=False)
     assert name in json.loads(run("fit", "t.csv", "--target", "relapse", "--json").out)["coef"]
 
 

@@ -264,3 +264,37 @@ def test_a_statistics_packages_file_gives_the_result_of_its_labels(fit, predict,
     assert_allclose(predict(Path("study")), predict(PLAIN.to_csv(index=False)))
     Path("study").write_bytes(Path("study").read_bytes()[:150])
     assert "not an intact" in fit(Path("study"), status=2)
+
+
+def test_value_labels_keep_their_codes(fit, predict):
+    table = STUDY[["smoking"]].assign(y=[0, 1, 1, 0, 1, 0, 0, 1])
+    labels = {"smoking": LEVELS | {9: "Refused"}, "y": {0: "Control", 1: "Case"}}
+    pyreadstat.write_sav(table, "study", variable_value_labels=labels)
+    record = fit(Path("study"), "y", "--na", "refused", "--reference", "smoking=3")
+    assert record["classes"] == ["Control", "Case"]
+    assert list(record["coef"]) == ["smoking=former", "smoking=never"]
+    assert list(predict(table.to_csv(index=False))) == list(predict(Path("study")))
+
+
+@pytest.mark.parametrize(
+    ("code", "values"), [(999, range(20, 65)), (99, [1, 2, 3] * 15), (-1, range(20, 65))]
+)
+def test_a_code_is_named_in_any_share_of_the_rows(fit, code, values):
+    table = pd.DataFrame({"x": [*values, *[code] * 15], "y": np.arange(60) % 7})
+    assert f"'x' has {code} in row 47" in fit(table.to_csv(index=False))["notices"]
+
+
+def test_answers_in_click_order_beside_decimal_points(fit):
+    assert "list of answers" in fit('x,y\n"2,1",1.5\n3,2\n"3,1",2.5\n1,4\n', status=2)
+
+
+@pytest.mark.parametrize(("flags", "value"), [([], 2037), (["--decimal", ","], 2.037)])
+def test_a_quoted_comma_is_read_again_as_it_was(fit, predict, flags, value):
+    table = 'x,y\n"1,000",1\n"2,037",2\n"3,074",3\n'
+    assert fit(table, "y", *EXACT, *flags)["coef"]["x"] * value == pytest.approx(2037 / 1037)
+    assert_allclose(predict(table), [1, 2, 3])
+    assert_allclose(load("model.json").predict(pd.read_csv("table.csv")), [1, 2, 3])
+
+
+def test_rs_na_beside_capitals_is_a_gap(fit):
+    assert list(fit("x,y\n" + "CT,1\nMRI,2\nCT,3\nNA,4\n" * 3)["coef"]) == ["x=MRI"]

@@ -128,7 +128,9 @@ def test_a_median_split_and_pairs_name_their_levels():
 def test_a_category_of_numbers_is_a_set_of_levels(run):
     stage = pd.DataFrame({"stage": pd.Categorical([1, 2, 2, 3] * 3, [1, 2, 3, 4])})
     model = PriorRegressor("zero", theta=0).fit(stage, [5, 0, 0, 1] * 3)
-    assert model.summary()["fitted"].to_dict() == pytest.approx({"stage=1": 5, "stage=3": 1})
+    assert model.summary()["fitted"].to_dict() == pytest.approx(
+        {"stage=1": 5, "stage=3": 1, "stage=4": 0}
+    )
     assert_allclose(model.predict(pd.DataFrame({"stage": [3.0, 1.0]})), [1, 5])
 
 
@@ -231,6 +233,13 @@ def test_an_offset_may_name_a_column(run):
     run("fit", "table.csv", "--target", "dose", "--offset", "base", "--out", "command.json")
     for path in ("python.json", "command.json"):
         assert_allclose(printed_table(run("predict", path, "table.csv"))["prediction"], expected)
+        assert_allclose(load(path).predict(table.assign(z=0), offset="z"), expected - table["base"])
+
+
+def test_a_column_in_smaller_units_is_named():
+    model = PriorRegressor().fit(X, DOSE)
+    with pytest.warns(RangeWarning, match="'age' has 3.5 in row 0"):
+        model.predict(X[:1].assign(age=3.5))
 
 
 @pytest.mark.parametrize(
@@ -250,8 +259,12 @@ def test_flags_that_do_not_fit(run, flags, message):
 @pytest.mark.parametrize("form", ["text", "polars", "pyarrow"])
 def test_compare_takes_tables(form):
     settings = {"train_sizes": [8], "repeats": 2}
-    expected = rp.compare(BY_HAND, DOSE, **settings)
-    pd.testing.assert_frame_equal(rp.compare(FORMS[form](X), DOSE, **settings), expected)
+    # Dummies made by hand do not tell the curved model which of them cannot interact.
+    expected, results = (
+        rp.compare(table, DOSE, **settings).query("model != 'curved'")
+        for table in (BY_HAND, FORMS[form](X))
+    )
+    pd.testing.assert_frame_equal(results, expected)
 
 
 def test_compare_hands_other_models_the_table_as_it_is():

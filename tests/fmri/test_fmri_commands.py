@@ -285,3 +285,12 @@ def test_trials_are_chosen_by_value(tmp_path, cells, value):
     EVENTS[:18].assign(x=cells * 6).to_csv(tmp_path / "events.tsv", sep="\t", index=False)
     result = trial_betas(DATA, tmp_path / "events.tsv", t_r=2, trials={"x": [value]})
     assert len(result.trials) == 12
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_empty_cells_cost_a_table_no_scan_and_no_column(tmp_path, header):
+    series = DATA[:, :3].copy()
+    series[0, 1] = series[40] = np.nan
+    text = pd.DataFrame(series, columns=list("abc")).to_csv(sep="\t", index=False, header=header)
+    (tmp_path / "series.tsv").write_text(text + "\n")
+    np.testing.assert_allclose(read_matrix(tmp_path / "series.tsv"), series)

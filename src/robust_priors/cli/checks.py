@@ -8,10 +8,14 @@ import numpy as np
 
 from robust_priors._messages import listing
 from robust_priors._typing import Floats
-from robust_priors.estimators.outliers import abridged, describe_outliers, describe_response
+from robust_priors.estimators.outliers import (
+    abridged,
+    describe_outliers,
+    describe_response,
+    suspects,
+)
 from robust_priors.io.target import Target
 from robust_priors.priors import Fixed
-from robust_priors.selection.ranges import Extremes
 from robust_priors.tables.encoding import Encoded
 from robust_priors.tables.layout import row_listing
 
@@ -26,7 +30,7 @@ _notices = logging.getLogger(__name__)
 
 def report_outliers(X: Encoded, target: Target) -> None:
     """Name the cells that lie far from the rest of their column, by the file's row numbers."""
-    sentences = describe_outliers(Extremes.of(X.values).outliers, X.encoding, X.rows)
+    sentences = describe_outliers(suspects(X.values), X.encoding, X.rows)
     if target.classes is None:
         sentences += describe_response(target.values, target.name, X.rows)
     if sentences:
@@ -55,7 +59,7 @@ def report_units(rows: "Rows", classifying: bool) -> None:
     if units.copies is not None:
         _notices.warning(
             "The %d rows are %d sets of rows too alike for chance, such as repeats or one "
-            "subject's visits. Each set counts once, and is held out whole.",
+            "subject's visits. Each set is held out whole.",
             len(units.copies), units.copies.max() + 1,
         )  # fmt: skip
     if rows.sample_weight is None:

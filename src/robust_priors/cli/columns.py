@@ -49,7 +49,7 @@ def select(cells: Cells, question: Question, mentions: Mentions) -> Selection:
 
     others = [name for name in cells.table.cells.columns if name not in {*needed, *aside}]
     wanted = {*mentions.levels(others), *map(find, question.categorical or ())}
-    subjects = subject_columns(cells, [name for name in others if name not in wanted])
+    subjects = subject_columns(cells, [name for name in others if name not in wanted], needed[0])
     groups = find(question.groups) if question.groups else next(iter(subjects), None)
     predictors = []
     for name in others:
@@ -80,6 +80,13 @@ def _flaw(cells: Cells, name: str, is_subject: bool) -> str | None:
         if len(counts) == 1:
             return f"holds nothing but {counts.index[0]!r}"
         report_lone_labels(name, counts.index[counts == 1])
+    elif labels := cells.table.value_labels.get(name):
+        used = [f"{c:g} ({labels[c]})" for c in cells.column(name).dropna().unique() if c in labels]
+        if used:
+            _notices.warning(
+                "In %r, %s count as numbers. Name any that marks a gap in --na.",
+                name, listing(used, quoted=False),
+            )  # fmt: skip
     return None
 
 

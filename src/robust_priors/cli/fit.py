@@ -85,7 +85,10 @@ def _record(model: Any, training: "Training") -> dict[str, Any]:
         "prior_coef": by_column(model.prior_coef_),
     }
     if not hasattr(model, "posterior_"):
-        return record | {"prior_weights": model.prior_weights_}
+        record["prior_weights"] = model.prior_weights_
+        if model.curves_:
+            record |= {"bend_sizes": by_column(model.bend_sizes_), "pair_sizes": model.pair_sizes_}
+        return record
     summary = model.summary().iloc[: training.X.shape[1]]
     return record | {key: by_column(summary[key].to_numpy()) for key in ("sd", "lower", "upper")}
 
@@ -102,6 +105,8 @@ def _describe(model: Any, training: "Training") -> None:
     say()
     for coding in training.provenance.codings:
         say(coding)
+    for sentence in wording.curve_summary(model):
+        say(sentence)
     if shares := wording.prior_shares(model):
         say("Coefficients were pulled toward these priors, each with its share:")
         for share in shares:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 from robust_priors.cli.options import Names, Switch, assignments
+from robust_priors.tables.names import match_name, name_key
 
 if TYPE_CHECKING:
     from robust_priors.cli.training import Training
@@ -19,6 +20,10 @@ class Tuning:
 
     Parameters
     ----------
+    smooth
+        Let these numeric columns follow curves; alone, all of them.
+    interactions
+        Let these pairs of columns interact, each as A:B; alone, all that the data support.
     theta
         The penalty's strength, from 0 to inf. By default, a grid scaled to the data.
     l1_ratio
@@ -56,6 +61,8 @@ class Tuning:
         Its chains (4).
     """
 
+    smooth: Names = None
+    interactions: Names = None
     theta: Annotated[list[float] | None, Parameter(consume_multiple=True)] = None
     l1_ratio: float | None = None
     select: Literal["average", "min", "1se"] | None = None
@@ -116,6 +123,10 @@ class Tuning:
         parsed: dict[str, Any] = {}
         encoding = training.X.encoding
         respelled = partial(encoding.features.respelled, whole=True)
+        if self.smooth is not None:
+            parsed["smooth"] = [_column(name, encoding.names) for name in self.smooth] or True
+        if self.interactions is not None:
+            parsed["interactions"] = [_pair(p, encoding.names) for p in self.interactions] or True
         if self.theta and len(self.theta) == 1:
             parsed["theta"] = self.theta[0]
         if factors := assignments("--penalty-factor", self.penalty_factor):
@@ -130,6 +141,20 @@ class Tuning:
             spans |= respelled("--bounds", self._named_bounds)
             parsed["bounds"] = {name: _span(text) for name, text in spans.items()}
         return parsed
+
+
+def _column(name: str, columns: list[str]) -> str:
+    return match_name(name, columns, "There is no predictor")
+
+
+def _pair(entry: str, columns: list[str]) -> tuple[str, str]:
+    """Split A:B at the colon that ends a column's name, which may hold colons itself."""
+    ends = [end for end, letter in enumerate(entry) if letter == ":"]
+    if not ends:
+        raise ValueError(f"--interactions takes pairs of columns as A:B, not {entry!r}.")
+    keys = set(map(name_key, columns))
+    end = next((end for end in ends if name_key(entry[:end]) in keys), ends[0])
+    return _column(entry[:end], columns), _column(entry[end + 1 :], columns)
 
 
 def _span(text: str) -> list[float | None]:

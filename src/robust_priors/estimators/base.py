@@ -1,6 +1,7 @@
 """What `PriorRegressor` and `PriorClassifier` share."""
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
@@ -14,10 +15,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from robust_priors._messages import check_choice, check_positive
+from robust_priors._parallel import one_blas_thread
 from robust_priors._typing import Floats, Indices
-from robust_priors.estimators import arguments, inputs, predictors
+from robust_priors.curves.search import search_curves
+from robust_priors.curves.terms import Curves
+from robust_priors.estimators import arguments, inputs, predictors, shapes
 from robust_priors.estimators.observations import Observations, Response
-from robust_priors.estimators.outliers import warn_of_outliers
+from robust_priors.estimators.outliers import suspects, warn_of_outliers, without_suspects
 from robust_priors.priors import Fixed, Zero
 from robust_priors.selection.fold import Plan
 from robust_priors.selection.folds import Folds
@@ -30,6 +34,7 @@ from robust_priors.solvers.sample import Sample, filled
 # From this many cells, checking each one's range would double the time of a prediction.
 _LARGE_ARRAY = 50_000
 _SAMPLED_ROWS = 64
+_THREADED_CELLS = 500_000
 
 
 class SeparationWarning(ConvergenceWarning):
@@ -42,6 +47,8 @@ class PriorModel(BaseEstimator):
     prior: Any
     directions: Any
     reference: Any
+    smooth: Any
+    interactions: Any
     theta: Any
     l1_ratio: float
     select: Any
@@ -57,6 +64,8 @@ class PriorModel(BaseEstimator):
     n_jobs: int | None
     random_state: Any
     coef_: Any
+    bend_sizes_: Any
+    pair_sizes_: Any
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
@@ -84,7 +93,7 @@ class PriorModel(BaseEstimator):
         self._check_settings()
         imputing = self.missing == "impute"
         table = predictors.learn_predictors(
-            self, X, allow_nan=imputing, allow_sparse=not imputing,
+            self, X, allow_nan=imputing, allow_sparse=not (imputing or self._is_curved),
             offset=offset if isinstance(offset, str) else None,
         )  # fmt: skip
         offset = offset if table.offset is None else table.offset
@@ -98,34 +107,69 @@ class PriorModel(BaseEstimator):
             plan = replace(plan, priors=[*plan.priors, Zero()])
         selecting = bool(thetas is None or np.ndim(self.theta) or len(plan.priors) > 1)
         data = Observations.of(self, table, response, weights, offset, groups, selecting=selecting)
-        _check_matrix_penalty(plan, data.sample)
+        request = shapes.resolve_request(self.smooth, self.interactions, table.columns)
+        _check_combination(plan, data.sample, curved=request is not None)
 
         select: Select = self.select or ("min" if self.l1_ratio else "average")
-        folds, extremes = Folds([]), Extremes(np.empty(0, np.intp), [])
+        folds, extremes, slips = Folds([]), Extremes(np.empty(0, np.intp), []), []
         if selecting:
             folds, extremes = data.folds(self, y, averaging=select == "average"), data.extremes()
-            warn_of_outliers(data.describe(extremes.outliers, predictors.encoding_of(self)))
-        result = search(
-            data.sample, plan, thetas=thetas, folds=folds, select=select, extremes=extremes,
-            n_jobs=self.n_jobs,
-        )  # fmt: skip
+            slips = suspects(data.sample.given, data.extent, extremes.outliers)
+            warn_of_outliers(data.describe(slips, predictors.encoding_of(self)))
+        settings: Any = {"thetas": thetas, "folds": folds, "select": select, "n_jobs": self.n_jobs}
+        names, curves = arguments.distinct_names(plan.priors), None
+        if request is None:
+            result = search(data.sample, plan, extremes=extremes, **settings)
+        else:
+            # Its many small factorisations run several times slower on BLAS threads.
+            with one_blas_thread() if data.sample.X.size < _THREADED_CELLS else nullcontext():
+                result, curves, priors = search_curves(data.sample, plan, request, **settings)
+            names = [f"{form} {names[prior]}".strip() for form, prior in priors]
         _warn_of_trouble(result, self.max_iter)
-        self.training_range_ = np.array(data.extent)
+        self.training_range_ = without_suspects(data.extent, slips)
         self.fill_values_ = data.fill_values
         self.weight_kind_ = data.units.weight_kind
         self.needs_offset_ = offset is not None
-        self._store(result, arguments.distinct_names(plan.priors))
+        self._store(result, names)
         if plan.bounds:
             # An average of allowed coefficients can round to just outside.
             self.coef_ = np.clip(self.coef_, *(self._shaped(side, 0) for side in plan.bounds))
         if hedged:
             self.prior_coef_ = self._shaped(result.candidates.centres[0], 0)
+        self._store_curves(curves, data.sample.given)
         return self
+
+    def effects(self, X: Any) -> pd.DataFrame:
+        """Return what each column, and each pair of them, adds to each row's linear predictor.
+
+        With `intercept_` and any offset, a row sums to the linear predictor. The levels of a text
+        column are one term, and a pair is named ``a:b``. With three or more classes, the columns
+        are indexed by class and term.
+
+        Examples
+        --------
+        >>> from robust_priors import PriorRegressor
+        >>> X = pd.DataFrame({"dose": np.linspace(0, 2, 50)})
+        >>> model = PriorRegressor(smooth=True).fit(X, (X["dose"] - 1) ** 2)
+        >>> effect = model.effects(X)["dose"] + model.intercept_
+        >>> effect[[12, 25, 37]].round(1).abs().tolist()
+        [0.3, 0.0, 0.3]
+        """
+        check_is_fitted(self)
+        values = predictors.new_predictors(self, X, allow_nan=self.fill_values_ is not None)
+        values = values if self.curves_ else filled(values, self.fill_values_)
+        encoding = predictors.encoding_of(self)
+        tables = shapes.term_effects(np.atleast_2d(self.coef_), self.curves_, encoding, values)
+        table = tables[0]
+        if len(tables) > 1:
+            table = pd.concat(tables, axis=1, keys=self.classes_, names=["class", "term"])
+        return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
 
     def summary(self) -> pd.DataFrame:
         """Return each column's `prior` and `fitted` coefficient, and their `difference`.
 
         With an L1 term, `left_prior` marks the coefficients that do not equal their prior.
+        With `smooth`, `bend` is how far a curve strays from its line, as in `bend_sizes_`.
         With three or more classes, the rows are indexed by class and column.
         """
         check_is_fitted(self)
@@ -136,6 +180,8 @@ class PriorModel(BaseEstimator):
         table = pd.DataFrame(
             {"prior": prior, "fitted": fitted, "difference": fitted - prior}, index
         )
+        if self.curves_ and self.curves_.basis.smooth.any():
+            table["bend"] = self.bend_sizes_.ravel()
         return table.assign(left_prior=fitted != prior) if self.l1_ratio else table
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -144,8 +190,12 @@ class PriorModel(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing == "impute"
-        tags.input_tags.sparse = self.missing != "impute"
+        tags.input_tags.sparse = self.missing != "impute" and not self._is_curved
         return tags
+
+    @property
+    def _is_curved(self) -> bool:
+        return shapes.is_on(self.smooth) or shapes.is_on(self.interactions)
 
     def _response(self, y: NDArray[Any], sample_weight: Floats) -> Response:
         raise NotImplementedError
@@ -159,12 +209,20 @@ class PriorModel(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         imputing = self.fill_values_ is not None
-        given = offset is not None and not isinstance(offset, str)
+        offset = predictors.offset_column(X, offset) if isinstance(offset, str) else offset
+        given = offset is not None
         values, rows, own_offset = predictors.read_rows(
-            self, X, allow_nan=imputing, allow_sparse=not imputing, has_offset=given
+            self,
+            X,
+            allow_nan=imputing,
+            allow_sparse=not (imputing or self.curves_),
+            has_offset=given,
         )
         offset, coef = offset if given else own_offset, self.coef_.reshape(-1, values.shape[1])
-        if values is X and values.size > _LARGE_ARRAY and not imputing:
+        if self.curves_:
+            predictors.check_rows(self, values, rows, allow_nan=imputing)
+            eta = self.curves_.linear_predictor(coef, values)
+        elif values is X and values.size > _LARGE_ARRAY and not imputing:
             with np.errstate(invalid="ignore", over="ignore"):
                 eta = coef @ values.T
             predictors.check_rows(self, values, rows, allow_nan=False, suspects=_suspects(eta))
@@ -234,6 +292,14 @@ class PriorModel(BaseEstimator):
             "weight": weights,
         }
 
+    def _store_curves(self, curves: Curves | None, X: Any) -> None:
+        self.curves_, self.bend_sizes_, self.pair_sizes_ = curves, None, None
+        if curves is not None:
+            slopes, encoding = np.atleast_2d(self.coef_), predictors.encoding_of(self)
+            bends, self.pair_sizes_ = shapes.term_sizes(slopes, curves, encoding, X)
+            self.bend_sizes_ = self._shaped(bends, 0)
+            self.fill_values_ = None if self.fill_values_ is None else curves.basis.mean
+
 
 def _suspects(eta: Floats) -> Indices:
     """Return some rows, which show a column in other units, and those of the extreme predictions.
@@ -244,11 +310,12 @@ def _suspects(eta: Floats) -> Indices:
     return np.concatenate([some, eta.argmin(axis=1), eta.argmax(axis=1)])
 
 
-def _check_matrix_penalty(plan: Plan, sample: Sample) -> None:
+def _check_combination(plan: Plan, sample: Sample, *, curved: bool) -> None:
     conflicts = {
         "an L1 term (l1_ratio)": plan.l1_ratio,
         "bounds": plan.bounds,
         "a sparse X": sample.is_sparse,
+        "smooth or interactions": curved,
     }
     for name, present in conflicts.items():
         if present and isinstance(plan.penalty_factor, MatrixPenalty):

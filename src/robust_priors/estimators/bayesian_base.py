@@ -19,9 +19,14 @@ from robust_priors.bayes.model import Belief, Schedule, Shrinkage
 from robust_priors.bayes.posterior import Posterior
 from robust_priors.bayes.predictive import central_interval, linear_draws
 from robust_priors.estimators import arguments, inputs, predictors
-from robust_priors.estimators.outliers import describe_outliers, describe_response, warn_of_outliers
+from robust_priors.estimators.outliers import (
+    describe_outliers,
+    describe_response,
+    suspects,
+    warn_of_outliers,
+    without_suspects,
+)
 from robust_priors.priors import Fixed, Tallying, Zero
-from robust_priors.selection.ranges import Extremes
 from robust_priors.solvers.sample import filled, observed_means
 
 if TYPE_CHECKING:
@@ -91,13 +96,12 @@ class BayesianModel(BaseEstimator):
         if len(response) < 2:
             raise ValueError("A Bayesian model needs at least 2 rows, but X has 1 sample.")
         rows = np.arange(len(response)) if rows is None else rows
+        slips = suspects(features, extent)
         warn_of_outliers(
-            describe_outliers(
-                Extremes.of(features, extent).outliers, predictors.encoding_of(self), rows
-            )
+            describe_outliers(slips, predictors.encoding_of(self), rows)
             + describe_response(response, "y", rows)
         )
-        self.training_range_ = np.array(extent)
+        self.training_range_ = without_suspects(extent, slips)
         self.fill_values_ = observed_means(features, np.ones(len(response))) if imputing else None
         self._training = filled(features, self.fill_values_).copy(), response.copy()
         schedule = Schedule(

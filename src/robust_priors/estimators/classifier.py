@@ -48,6 +48,8 @@ class PriorClassifier(ClassifierMixin, PriorModel):
         *,
         directions: Any = None,
         reference: Any = None,
+        smooth: Any = False,
+        interactions: Any = False,
         theta: Any = None,
         l1_ratio: float = 0.0,
         select: str | None = None,
@@ -67,6 +69,8 @@ class PriorClassifier(ClassifierMixin, PriorModel):
         self.prior = prior
         self.directions = directions
         self.reference = reference
+        self.smooth = smooth
+        self.interactions = interactions
         self.theta = theta
         self.l1_ratio = l1_ratio
         self.select = select

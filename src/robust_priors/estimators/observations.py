@@ -82,8 +82,7 @@ class Observations:
 
     def extremes(self) -> Extremes:
         """Find what lies far out in X, among the cells that were given."""
-        sample = self.sample
-        return Extremes.of(sample.X if sample.with_gaps is None else sample.with_gaps, self.extent)
+        return Extremes.of(self.sample.given, self.extent)
 
     def describe(self, outliers: list[Outliers], encoding: Encoding) -> list[str]:
         """Return sentences about the outliers of X, and about any of the response."""

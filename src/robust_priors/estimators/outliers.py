@@ -8,7 +8,7 @@ import numpy as np
 
 from robust_priors._messages import RangeWarning, listing
 from robust_priors._typing import Floats, Indices
-from robust_priors.selection.ranges import Extremes, Outliers, Range
+from robust_priors.selection.ranges import OUTLIER_GAP, Extremes, Outliers, Range
 from robust_priors.tables.dates import date_text
 from robust_priors.tables.encoding import Encoding
 from robust_priors.tables.features import Column
@@ -17,20 +17,45 @@ _MOST_COLUMNS_NAMED = 5
 # The longest tails of real measurements seldom reach this many ranges beyond the other cells.
 _GROSS_GAP = 4.0
 _CODES = [10**digits - below for digits in range(1, 7) for below in (1, 2)]
+# A column of this many values, all at least this large, has no negative ones of its own.
+_SURELY_POSITIVE = 10
+
+
+def suspects(
+    X: Any, extent: Range | None = None, found: Sequence[Outliers] | None = None
+) -> list[Outliers]:
+    """Return the cells that look like slips or codes for missing. `found` are X's outliers."""
+    extent = extent or Range.of(X, skip_nan=True)
+    found = Extremes.of(X, extent).outliers if found is None else found
+    slips = {each.column: each for each in found if _is_suspect(each.values, each.low, each.high)}
+    coded = (extent.high[:, None] == _CODES) | (
+        -extent.low[:, None] == [*_CODES[:1], 1, *_CODES[2:]]
+    )
+    for column in np.flatnonzero(coded.any(axis=1)).tolist() if isinstance(X, np.ndarray) else ():
+        if column not in slips and (codes := _codes(X[:, column], column)):
+            slips[column] = codes
+    return [slips[column] for column in sorted(slips)]
+
+
+def without_suspects(extent: Range, found: Sequence[Outliers]) -> Floats:
+    """Return the range (2, columns) that the other cells have."""
+    ends = np.array(extent)
+    for each in found:
+        ends[:, each.column] = each.low, each.high
+    return ends
 
 
 def describe_outliers(found: Sequence[Outliers], encoding: Encoding, rows: Indices) -> list[str]:
-    """Return a sentence for each column whose outliers look like slips. `rows` numbers the rows."""
+    """Return a sentence for each column's outliers. `rows` numbers the rows."""
     return [
         _sentence(encoding, column, values, rows[where], "other", low, high)
         for column, where, values, low, high in found
-        if _is_suspect(values, low, high)
     ]
 
 
 def describe_response(y: Floats, name: str, rows: Indices) -> list[str]:
     """Return a sentence if a response has outliers."""
-    return describe_outliers(Extremes.of(y[:, None]).outliers, Encoding([Column(name)]), rows)
+    return describe_outliers(suspects(y[:, None]), Encoding([Column(name)]), rows)
 
 
 def warn_of_outliers(sentences: Sequence[str]) -> None:
@@ -43,7 +68,10 @@ def warn_of_outliers(sentences: Sequence[str]) -> None:
 def warn_of_extrapolation(X: Any, encoding: Encoding, rows: Indices | None, seen: Range) -> None:
     """Name the cells of new rows that are outliers to the range `seen` in training."""
     fences, sentences = seen.fences(), []
-    beyond = fences.exceeded_by(Range.of(X, skip_nan=True)) & (seen.high > seen.low)
+    new = Range.of(X, skip_nan=True)
+    shrunk = (new.low > 0) & (new.high < other_units(seen))
+    fences = Range(np.where(shrunk, other_units(seen), fences.low), fences.high)
+    beyond = fences.exceeded_by(new) & (seen.high > seen.low)
     for j in np.flatnonzero(beyond)[:_MOST_COLUMNS_NAMED]:
         values = X[:, j] if isinstance(X, np.ndarray) else X[:, [j]].toarray().ravel()
         where = np.flatnonzero((values < fences.low[j]) | (values > fences.high[j]))
@@ -57,6 +85,11 @@ def warn_of_extrapolation(X: Any, encoding: Encoding, rows: Indices | None, seen
             RangeWarning,
             stacklevel=5,
         )
+
+
+def other_units(seen: Range) -> Floats:
+    """Return the value below which a whole column, once well above zero, must be in other units."""
+    return np.where(seen.low > seen.high / 20, seen.low / 5, -np.inf)
 
 
 def abridged(sentences: Sequence[str], n_columns: int = 0) -> str:
@@ -77,6 +110,20 @@ def _sentence(
         f"Column {name!r} has {listing(cells, quoted=False)}, but its {others} values run from "
         f"{show(low)} to {show(high)}."
     )
+
+
+def _codes(values: Floats, column: int) -> Outliers | None:
+    """Find a code for missing at an end of a column, in however many rows."""
+    for code in (np.nanmax(values), np.nanmin(values)):
+        others = np.unique(values[(values != code) & ~np.isnan(values)])
+        if len(others) < 2 or not (code == -1 or abs(code) in _CODES):
+            continue
+        low, high = float(others[0]), float(others[-1])
+        far = max(code - high, low - code) > OUTLIER_GAP * (high - low)
+        if far or (code < 0 and low >= _SURELY_POSITIVE and len(others) >= _SURELY_POSITIVE):
+            rows = np.flatnonzero(values == code)
+            return Outliers(column, rows, values[rows], low, high)
+    return None
 
 
 def _is_suspect(values: Floats, low: float, high: float) -> bool:

@@ -13,7 +13,7 @@ from robust_priors._messages import listing
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators.arguments import Columns, mentions_of
 from robust_priors.estimators.inputs import LARGEST, describe_number
-from robust_priors.estimators.outliers import warn_of_extrapolation
+from robust_priors.estimators.outliers import other_units, warn_of_extrapolation
 from robust_priors.selection.ranges import Range
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.encoding import Encoded, Encoding
@@ -127,6 +127,14 @@ def read_rows(
     return (X.values, X.rows, X.offset) if isinstance(X, Encoded) else (X, None, None)
 
 
+def offset_column(X: Any, name: str) -> Floats:
+    """Return the numbers in one column of a data frame."""
+    if not is_frame(X):
+        raise ValueError("offset names a column, so X must be a data frame.")
+    cells = Cells(frame_table(as_pandas(X)))
+    return cells.numbers(cells.table.find(name))
+
+
 def check_rows(
     model: Any, X: Any, rows: Indices | None, *, allow_nan: bool, suspects: Indices | None = None
 ) -> None:
@@ -149,8 +157,9 @@ def _fences(model: Any) -> Range:
 def _fences_of(training_range: bytes) -> Range:
     """Work them out once: that takes as long as predicting a row."""
     seen = Range(*np.frombuffer(training_range).reshape(2, -1))
+    fences = Range(np.maximum(seen.fences().low, other_units(seen)), seen.fences().high)
     # A constant column keeps its prior, and so takes any value.
-    return Range(*np.where(seen.low < seen.high, seen.fences(), _FINITE).clip(-LARGEST, LARGEST))
+    return Range(*np.where(seen.low < seen.high, fences, _FINITE).clip(-LARGEST, LARGEST))
 
 
 def _from_array(model: Any, X: Any, allow_sparse: bool) -> Any:
@@ -177,7 +186,9 @@ def _from_frame(model: Any, frame: pd.DataFrame, allow_nan: bool, has_offset: bo
     if not hasattr(model, "feature_names_in_") or not len(frame):
         return _validated(model, frame, reset=False, allow_sparse=False)
     # Columns under the coefficients' own names are encoded already.
-    as_they_are = encoding is None or encoding.is_plain or names != encoding.names
+    as_they_are = not (
+        encoding and (encoding.na or encoding.offset_names) and names == encoding.names
+    )
     if as_they_are and names == feature_names(model):
         if _is_ready(values := frame.to_numpy()):
             return values

@@ -34,6 +34,12 @@ class PriorRegressor(RegressorMixin, PriorModel):
     reference : dict, optional
         The level of a column that its other levels are compared with. By default, the commonest
         that no other argument names.
+    smooth : bool or list of columns, default False
+        Give every numeric column, or these, a curve that shrinks toward its straight line and
+        stays bounded beyond the data. `prior`, `directions` and `bounds` speak of that line.
+    interactions : bool or list of pairs of columns, default False
+        Add the products of all pairs that the data support, or of these. Each shrinks toward
+        zero, the less the more both columns matter.
     theta : float or sequence of floats, optional
         The penalty's strength, from 0 (none) to inf (the prior itself). By default, a grid
         scaled to the data. One number with one prior runs no cross-validation.
@@ -79,6 +85,7 @@ class PriorRegressor(RegressorMixin, PriorModel):
     ----------
     coef_ : ndarray of shape (n_columns,)
         A table's text column has an entry for each level but the reference; see `summary`.
+        For a column with a curve, the slope of the straight line that is nearest to it.
     intercept_ : float
     prior_coef_ : ndarray of shape (n_columns,)
         The priors' centres, averaged by `prior_weights_`; or the earlier coefficients, if
@@ -95,6 +102,12 @@ class PriorRegressor(RegressorMixin, PriorModel):
         What replaces NaN, with ``missing="impute"``.
     training_range_ : ndarray of shape (2, n_columns) or None
         Each column's least and greatest value. Cells far outside it give a `RangeWarning`.
+    curves_ : object or None
+        What `smooth` and `interactions` add to `coef_`; see `effects`.
+    bend_sizes_ : ndarray like `coef_`, or None
+    pair_sizes_ : dict or None
+        The standard deviation of each column's bend and of each pair's effect, as a share of the
+        linear predictor's.
     weight_kind_ : {"counts", "relative"}
         How the weights were read.
     needs_offset_ : bool
@@ -117,6 +130,8 @@ class PriorRegressor(RegressorMixin, PriorModel):
         *,
         directions: Any = None,
         reference: Any = None,
+        smooth: Any = False,
+        interactions: Any = False,
         theta: Any = None,
         l1_ratio: float = 0.0,
         select: str | None = None,
@@ -136,6 +151,8 @@ class PriorRegressor(RegressorMixin, PriorModel):
         self.prior = prior
         self.directions = directions
         self.reference = reference
+        self.smooth = smooth
+        self.interactions = interactions
         self.theta = theta
         self.l1_ratio = l1_ratio
         self.select = select

@@ -87,7 +87,7 @@ def resolve_units(
         return Units.of(X, y, weights, kind, groups=None, search=own_folds)
     n_objects = count_objects(groups)
     numbers = None if n_objects else group_numbers(groups)
-    units = Units.of(X, y, weights, kind, groups=numbers, search=False)
+    units = Units.of(X, y, weights, kind, groups=numbers, search=own_folds and not n_objects)
     # All the pairs of some objects tell little more than the objects themselves do.
     return replace(units, n_observations=min(units.n_observations, n_objects or np.inf))
 
@@ -106,7 +106,11 @@ def resolve_folds(
         if n_folds < 2:
             raise ValueError(f"cv must be at least 2 folds, not {cv}.")
         classes = None if classes is None else classes[kept]
-        together = units.copies if groups is None else group_numbers(groups[kept])
+        together = (
+            units.copies
+            if groups is None or units.copies is not None
+            else group_numbers(groups[kept])
+        )
         rng = _generator(random_state)
         if together is not None:
             if not together.any():

@@ -53,8 +53,8 @@ def compare(
         Other models get the table as it is, as a pandas DataFrame.
     y : array-like of shape (n_rows,)
     models : dict of name to estimator, or list of estimators, optional
-        By default: the default model, each prior, both heuristics, zero-prior ridge and
-        the unpenalised fit.
+        By default: the default model, its curved form, each prior, both heuristics, zero-prior
+        ridge and the unpenalised fit.
     train_sizes : sequence of int, optional
         Numbers of training rows (objects, if `paired`). By default 10, 20, 40, 80 and 160,
         as far as they leave a quarter of the table to test on.

@@ -12,11 +12,13 @@ from sklearn.preprocessing import FunctionTransformer
 
 from robust_priors.estimators.classifier import PriorClassifier
 from robust_priors.estimators.regressor import PriorRegressor
+from robust_priors.estimators.shapes import is_on
 from robust_priors.priors import Fixed
 
 Task: TypeAlias = Literal["regression", "classification", "paired"]
 
 DEFAULT, BASELINE, NO_PREDICTORS = "default", "ridge", "no_predictors"
+CURVED, STRAIGHT = "curved", "straight"
 PUBLISHED, RECALIBRATED, GIVEN = "given_published", "given_recalibrated", "given_prior"
 
 # The arguments that describe the data or the folds, and so hold for a model's rivals too.
@@ -40,7 +42,7 @@ class _WithIntercept(BaseEstimator):
 
 
 def standard_models(task: Task, prior: Any = None, **settings: Any) -> dict[str, Any]:
-    """Return the default, each prior, both heuristics, ridge and the unpenalised fit, by name.
+    """Return the default, its curved form, each prior, both heuristics, ridge and no penalty.
 
     A `prior` of the user's joins them, and `settings` go to every model.
     """
@@ -49,6 +51,8 @@ def standard_models(task: Task, prior: Any = None, **settings: Any) -> dict[str,
     estimator: Any = PriorRegressor if task == "regression" else PriorClassifier
     model = partial(estimator, **settings)
     models: dict[str, Any] = {DEFAULT: model()}
+    if task != "paired":
+        models[CURVED] = model(smooth=True, interactions=True)
     if prior is not None:
         models[GIVEN] = model(prior)
     models |= _earlier_scores(model, prior)
@@ -67,12 +71,15 @@ def standard_models(task: Task, prior: Any = None, **settings: Any) -> dict[str,
 
 
 def rivals(model: Any) -> dict[str, Any]:
-    """Return what a model is judged against: any score that it updates, ridge, and a constant."""
+    """Return any score that a model updates, its curved or straight twin, ridge and a constant."""
     estimator: Any = PriorClassifier if is_classifier(model) else PriorRegressor
     settings = {k: v for k, v in model.get_params(deep=False).items() if k in _SHARED_SETTINGS}
     plain = partial(estimator, **settings)
     baselines = {BASELINE: plain("zero"), NO_PREDICTORS: plain("zero", theta=np.inf)}
-    return _earlier_scores(plain, model.prior) | baselines
+    twin = clone(model) if hasattr(model, "smooth") else plain()
+    curved = is_on(twin.smooth) or is_on(twin.interactions)
+    twin.set_params(smooth=not curved, interactions=not curved)
+    return _earlier_scores(plain, model.prior) | {STRAIGHT if curved else CURVED: twin} | baselines
 
 
 def given_coefficients(prior: Any) -> Fixed | None:

@@ -2,9 +2,11 @@
 
 import pandas as pd
 
-from robust_priors.evaluation.lineup import BASELINE, DEFAULT, GIVEN
+from robust_priors.evaluation.lineup import BASELINE, CURVED, DEFAULT, GIVEN
 
 METRIC_NAMES = {"mse": "squared error", "log_loss": "log loss", "accuracy": "accuracy"}
+# A gain is clear past this many standard errors, and worth a richer model past this share.
+_CLEAR, _WORTHWHILE = 2, 0.01
 
 
 def summarize(results: pd.DataFrame) -> pd.DataFrame:
@@ -60,4 +62,11 @@ def verdict(results: pd.DataFrame) -> str:
             error = f" (standard error {gain.sem():.1%})" if len(gain) > 1 else ""
             side = "less" if gain.mean() >= 0 else "more"
             sentences.append(f"{subject} has {abs(gain.mean()):.1%} {side} than ridge{error}.")
+    if CURVED in loss and DEFAULT in loss:
+        gain = (relative[DEFAULT] - relative[CURVED]) / (relative[DEFAULT].mean() or 1)
+        if gain.mean() > max(_CLEAR * gain.sem(), _WORTHWHILE) and len(gain) > 1:
+            sentences.append(
+                f"The curved model is clearly better, with {gain.mean():.1%} less than the "
+                "default: use smooth and interactions."
+            )
     return " ".join(sentences)

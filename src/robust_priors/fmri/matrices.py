@@ -15,7 +15,7 @@ from robust_priors.tables.table import Expected, holds_numbers
 
 TEXT_SUFFIXES = (".tsv", ".csv", ".txt", ".1d", ".par")
 
-_MISSING = frozenset({"n/a", "na", "nan", "null", "none", "#n/a"})
+_MISSING = frozenset({"n/a", "na", "nan", "-nan", "null", "none", "#n/a"})
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?inf", re.IGNORECASE)
 
 _log = logging.getLogger(__name__)
@@ -26,7 +26,10 @@ def read_matrix(path: Path) -> pd.DataFrame:
     source, data = read_bytes(path)
     table = read_delimited(data, source, Expected(()), _is_header)
     # Unnamed columns are row numbers, or follow a trailing separator.
-    frame = table.cells.loc[:, [name != "" for name in table.cells.columns]].dropna(how="all")
+    named = [name != "" and not str(name).startswith("Unnamed: ") for name in table.cells.columns]
+    # A line of nothing but separators is a scan, unlike a blank one.
+    blank = [n for n, line in enumerate(data.splitlines(), 1) if not line.strip(b" \0")]
+    frame = table.cells.loc[~table.cells.index.isin(blank) | table.cells.notna().any(axis=1), named]
     if frame.empty:
         raise ValueError(f"{path} has no rows of numbers.")
     frame = frame.reset_index(drop=True)

@@ -13,10 +13,15 @@ import numpy as np
 
 from robust_priors import priors
 from robust_priors._typing import Floats
+from robust_priors.curves.basis import Basis
+from robust_priors.curves.terms import Curves
 from robust_priors.estimators.arguments import is_named
 from robust_priors.tables.frames import columns_of
 
-_PRIORS: dict[str, type] = {
+# Dataclasses that hold nothing but data.
+_RECORDS: dict[str, type] = {
+    "Basis": Basis,
+    "Curves": Curves,
     "Cautious": priors.Cautious,
     "Correlation": priors.Correlation,
     "Fixed": priors.Fixed,
@@ -66,7 +71,7 @@ def to_json(value: Any) -> Any:
         return {"packed": {"shape": list(value.array.shape), "base64": text}}
     if is_named(value):
         return {"items": [[to_json(key), to_json(item)] for key, item in columns_of(value).items()]}
-    if type(value) in _PRIORS.values():
+    if type(value) in _RECORDS.values():
         return {type(value).__name__: {key: to_json(item) for key, item in vars(value).items()}}
     return {"unsaved": value.description if isinstance(value, Unsaved) else type(value).__name__}
 
@@ -85,13 +90,17 @@ def from_json(value: Any) -> Any:
         return np.frombuffer(data, "<f8").astype(np.float64).reshape(content["shape"])
     if tag == "items":
         return {from_json(key): from_json(item) for key, item in content}
-    if tag in _PRIORS:
-        return _PRIORS[tag](**{key: from_json(item) for key, item in content.items()})
+    if tag == "empty":
+        return np.empty(content["shape"], _ARRAYS[content["type"]])
+    if tag in _RECORDS:
+        return _RECORDS[tag](**{key: from_json(item) for key, item in content.items()})
     return {"float": float, "unsaved": Unsaved}[tag](content)
 
 
 def _array_to_json(array: Any) -> dict[str, Any]:
     tag = _ARRAY_OF_KIND.get(array.dtype.kind, "objects")
+    if not array.size:
+        return {"empty": {"type": tag, "shape": list(array.shape)}}
     if tag == "objects":
         return {tag: to_json(array.tolist())}
     if tag == "floats" and not np.isfinite(array).all():

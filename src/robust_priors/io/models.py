@@ -21,13 +21,13 @@ from robust_priors.tables.encoding import Encoding
 from robust_priors.tables.features import Column
 
 FORMAT, FORMAT_VERSION = "robust-priors model", 2
-# Later abilities, such as curves, that a file may list under "needs", and this release has.
-_ABILITIES: frozenset[str] = frozenset()
+# What a file may list under "needs" for this release to open it.
+_ABILITIES = frozenset({"curves"})
 
 _LINEAR = frozenset(
     {"n_features_in_", "coef_", "intercept_", "prior_coef_", "prior_weights_", "theta_", "n_iter_"}
     | {"cv_results_", "coef_path_", "intercept_path_", "fill_values_", "needs_offset_"}
-    | {"weight_kind_", "training_range_"}
+    | {"weight_kind_", "training_range_", "curves_", "bend_sizes_", "pair_sizes_"}
 )
 _BAYESIAN = frozenset(
     {"n_features_in_", "coef_", "intercept_", "prior_coef_", "fill_values_"}
@@ -43,6 +43,7 @@ _FITTED: dict[type, frozenset[str]] = {
     TallyingClassifier: _HEURISTIC,
     TakeTheBestClassifier: _HEURISTIC,
 }
+_SINCE_FORMAT_2 = ("weight_kind_", "training_range_", "curves_", "bend_sizes_", "pair_sizes_")
 _READING = [field.name for field in fields(Encoding) if field.name not in {"columns", "target"}]
 _ESTIMATORS = {estimator.__name__: estimator for estimator in _FITTED}
 
@@ -73,7 +74,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     document = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        "needs": [],
+        "needs": ["curves"] if fitted.get("curves_") else [],
         "estimator": type(model).__name__,
         "target": encoding.target,
         "columns": [
@@ -121,7 +122,7 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"{document['format_version']!r} is not a format version")
     if document["format_version"] == 1:
         columns, fitted = document["columns"], document["fitted"]
-        fitted |= {"weight_kind_": None, "training_range_": None}
+        fitted |= dict.fromkeys(_SINCE_FORMAT_2)
         # Such a model met a workbook's 76% as 0.76, and two-digit years from 1977 on.
         document["reading"] = {"percent_unit": 0.01}
         # Only the command named a target, and only its models have a table of their own.
@@ -165,8 +166,19 @@ def _check_shapes(model: Any) -> None:
         _check_array(key, getattr(model, key), shapes[key])
     if np.shape(vars(model).get("training_range_", 0)) not in {(), (2, *per_column)}:
         raise ValueError(f"training_range_ should have the shape {(2, *per_column)}")
+    if getattr(model, "curves_", None) is not None:
+        _check_curves(model)
     if hasattr(model, "posterior_"):
         _check_posterior(model)
+
+
+def _check_curves(model: Any) -> None:
+    slopes = np.atleast_2d(model.coef_)
+    try:
+        trial = model.curves_.linear_predictor(slopes, model.training_range_)
+    except IndexError as error:
+        raise ValueError("its curves name a column that it lacks") from error
+    _check_array("the curves' predictions", trial, (len(slopes), 2))
 
 
 def _check_posterior(model: Any) -> None:

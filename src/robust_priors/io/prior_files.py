@@ -30,7 +30,7 @@ class PriorFile:
     def beside(self, columns: Collection[str]) -> "PriorFile":
         """Take the intercept out of the coefficients. A column of the table keeps its name."""
         free = _INTERCEPT_KEYS - set(map(name_key, columns))
-        named = [name for name in self.coef if name_key(name) in free]
+        named = [name for name in self.coef if name_key(name) in free or name == "_cons"]
         if self.intercept is not None or self.classes or not named:
             return self
         if len(named) > 1:
@@ -97,7 +97,7 @@ def _from_table(path: Path) -> PriorFile:
             raise ValueError(f"{path}, row {row}: both the name and the coef are needed.")
         # Levels such as Aa and aa may differ in case alone.
         column, _, level = str(name).partition("=")
-        key = name_key(column), level.strip()
+        key = name_key(column), level.strip(), column.startswith("_")
         if key in seen:
             raise ValueError(f"{path}, row {row}: {name!r} already has a coefficient.")
         seen.add(key)

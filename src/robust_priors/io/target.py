@@ -43,6 +43,7 @@ def read_target(cells: Cells, name: str, *, classify: bool | None, positive: str
         )
     if len(classes) > 2:
         report_lone_labels(name, classes[np.bincount(codes) == 1])
+    positive = positive and cells.codes(name).get(positive, positive)
     return _with_positive(Target(name, codes, classes), classes, positive)
 
 
@@ -62,7 +63,10 @@ def _classes(cells: Cells, name: str, *, numeric: bool) -> tuple[NDArray[Any], I
     codes, labels = column.factorize()
     # Sorting by key puts "yes" after "no", and sets letter case aside.
     names = np.array(list(labels), dtype=str)
-    order = np.lexsort([names, np.array(list(map(label_key, names)))])
+    # Value labels keep the order of their codes, so that a code of 1 is the positive class.
+    ranks = {label: rank for rank, label in enumerate(cells.codes(name).values())}
+    coded = np.array([ranks.get(label, len(ranks)) for label in names])
+    order = np.lexsort([names, np.array(list(map(label_key, names))), coded])
     return names[order], np.argsort(order)[codes]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from robust_priors._messages import RangeWarning
+from robust_priors._messages import RangeWarning, listing
 from robust_priors._typing import Floats
 from robust_priors.estimators.predictors import new_predictors
 
@@ -35,6 +35,16 @@ def coefficient_unit(model: Any, X: Any) -> tuple[Any, str]:
     return pd.DataFrame(np.asarray(X, dtype=float)).std(ddof=0).fillna(
         0
     ).to_numpy(), "coefficient per standard deviation"
+
+
+def response_of(model: Any, class_label: Any) -> int:
+    """Return the row of `coef_` that is to be shown."""
+    classes = list(getattr(model, "classes_", ()))
+    if len(classes) <= 2:
+        return 0
+    if class_label not in classes:
+        raise ValueError(f"Pass class_label, one of {listing(classes)}.")
+    return classes.index(class_label)
 
 
 def literal(text: object) -> str:

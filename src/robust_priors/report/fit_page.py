@@ -9,15 +9,18 @@ import pandas as pd
 from robust_priors.evaluation.held_out import HeldOut, hold_out
 from robust_priors.evaluation.lineup import (
     BASELINE,
+    CURVED,
     NO_PREDICTORS,
     PUBLISHED,
     RECALIBRATED,
+    STRAIGHT,
     given_coefficients,
     rivals,
 )
-from robust_priors.evaluation.rows import Rows
+from robust_priors.evaluation.rows import Rows, trying_out
 from robust_priors.report import page, wording
 from robust_priors.report.axes import MOST_BARS, short_label
+from robust_priors.report.effect_plots import plot_effects
 from robust_priors.report.held_out_plots import calibration_bins, plot_agreement, plot_calibration
 from robust_priors.report.model_plots import plot_weights
 from robust_priors.report.provenance import Provenance
@@ -31,12 +34,16 @@ _CLEAR = 2
 _RIVAL_NAMES = {
     PUBLISHED: "Published",
     RECALIBRATED: "Recalibrated",
+    CURVED: "With curves",
+    STRAIGHT: "Without curves",
     BASELINE: "Ridge",
     NO_PREDICTORS: "No predictors",
 }
 _RIVAL_PHRASES = {
     PUBLISHED: "the published score",
     RECALIBRATED: "the recalibrated score",
+    CURVED: "the same model with curves and interactions",
+    STRAIGHT: "the same model with straight lines only",
     BASELINE: "ordinary ridge regression",
     NO_PREDICTORS: "using no predictors",
 }
@@ -72,6 +79,8 @@ def fit_page(model: Any, rows: Rows, provenance: Provenance) -> str:
         meaning=wording.coefficient_meaning(model),
         coefficients=_coefficients(model),
         weight_plots=_weight_plots(model, rows.X),
+        curves=wording.curve_summary(model),
+        effect_plots=_effect_plots(model, rows.X) if getattr(model, "curves_", None) else [],
         given=given,
         side_by_side=given and _side_by_side(model, others, rows, names),
         test=held_out and _test_results(held_out, names, classes),
@@ -118,9 +127,22 @@ def _weight_plots(model: Any, X: Any) -> list[page.Picture]:
     return pictures
 
 
+def _effect_plots(model: Any, X: Any) -> list[page.Picture]:
+    labels, pictures = list(getattr(model, "classes_", ())), []
+    for label in labels[:_MOST_CLASSES] if len(labels) > 2 else [None]:
+        with trying_out():
+            axes = plot_effects(model, X, page.new_figure(), class_label=label)
+        figure: Any = axes[0].figure
+        if label is not None:
+            figure.suptitle(short_label(label))
+        pictures.append(page.picture(figure, "Each column's effect, in its own units"))
+    return pictures
+
+
 def _test_results(held_out: HeldOut, names: dict[str, str], classes: list[str]) -> dict[str, Any]:
     order = [key for key in (PUBLISHED, RECALIBRATED) if key in held_out.predictions] + [_OURS]
-    scores = pd.DataFrame({names[k]: held_out.scores(k) for k in [*order, BASELINE, NO_PREDICTORS]})
+    scored = order + [key for key in held_out.predictions if key not in order]
+    scores = pd.DataFrame({names[key]: held_out.scores(key) for key in scored})
     metrics = {key: _METRICS[key] for key in _METRICS if key in scores.index}
     table = scores.loc[list(metrics)].rename(lambda key: metrics[key][0]).T
     rows, loss = held_out.rows, "error (log loss)" if classes else "squared error"
@@ -142,9 +164,11 @@ def _verdict(held_out: HeldOut, rival: str, loss: str) -> str:
     judgement = "Not clearly different from"
     if abs(gain) > _CLEAR * error:
         judgement = "Better than" if gain > 0 else "Worse than"
+    remedy = " Fit again with --smooth --interactions."
+    remedy *= rival == CURVED and judgement == "Worse than"
     return (
         f"{judgement} {_RIVAL_PHRASES[rival]}: its {loss} is {abs(gain):.0%} "
-        f"{'lower' if gain >= 0 else 'higher'}, give or take {_CLEAR * error:.0%}."
+        f"{'lower' if gain >= 0 else 'higher'}, give or take {_CLEAR * error:.0%}.{remedy}"
     )
 
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 from sklearn.utils.validation import check_is_fitted
 
-from robust_priors._messages import listing, suggestion
+from robust_priors._messages import suggestion
 from robust_priors._typing import Floats
 from robust_priors.estimators.predictors import feature_names
 from robust_priors.evaluation.lineup import BASELINE, DEFAULT
@@ -21,6 +21,7 @@ from robust_priors.report.axes import (
     legend_above,
     legend_beside,
     literal,
+    response_of,
     short_label,
 )
 
@@ -94,7 +95,7 @@ def plot_path(
     names = feature_names(model)
     unit, label = coefficient_unit(model, X)
     paths = model.coef_path_[rows].reshape(len(rows), -1, len(names))
-    path = unit * paths[:, _response(model, class_label)]
+    path = unit * paths[:, response_of(model, class_label)]
     ax = given_or_new(ax)
     x = _theta_axis(ax, model.cv_results_["theta"][rows])
     named = largest(np.abs(path).max(axis=0), _MOST_LINES)
@@ -114,7 +115,7 @@ def plot_weights(
     `class_label` and `X` are as in `plot_path`.
     """
     check_is_fitted(model)
-    response = _response(model, class_label)
+    response = response_of(model, class_label)
     unit, label = coefficient_unit(model, X)
     prior, fitted = (unit * np.atleast_2d(c)[response] for c in (model.prior_coef_, model.coef_))
     shown = largest(np.maximum(np.abs(prior), np.abs(fitted)), MOST_BARS)
@@ -157,15 +158,6 @@ def plot_learning_curves(
         ax.set_ylim(0.97 * scores["mean"].min(), ceiling)
     legend_beside(ax, lines, curves)
     return ax
-
-
-def _response(model: Any, class_label: Any) -> int:
-    classes = list(getattr(model, "classes_", ()))
-    if len(classes) <= 2:
-        return 0
-    if class_label not in classes:
-        raise ValueError(f"Pass class_label, one of {listing(classes)}.")
-    return classes.index(class_label)
 
 
 def _theta_axis(ax: Axes, thetas: Floats) -> Floats:

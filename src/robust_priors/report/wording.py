@@ -1,16 +1,20 @@
 """What the terminal and the pages both say about a model, in plain words."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from robust_priors._messages import listing
 from robust_priors.estimators.predictors import feature_names
-from robust_priors.evaluation.lineup import BASELINE, GIVEN, PUBLISHED, RECALIBRATED
+from robust_priors.evaluation.lineup import BASELINE, CURVED, GIVEN, PUBLISHED, RECALIBRATED
 from robust_priors.evaluation.summary import summarize
 from robust_priors.report.page import number
 
 INTERCEPT = "(intercept)"
+# A bend or pair matters from this share of the standard deviation of the linear predictor.
+_NOTABLE = 0.1
 
 _PRIORS = {
     "zero": "no effect of any column",
@@ -21,6 +25,7 @@ _PRIORS = {
 }
 MODELS = {
     "default": "What fit gives with no prior named: a blend of several priors.",
+    CURVED: "The default with --smooth --interactions: columns may bend, and pairs interact.",
     GIVEN: "Pulled toward the prior that was given; for a prior file, the updated score.",
     PUBLISHED: "The prior file's coefficients, unchanged.",
     RECALIBRATED: "The prior file's coefficients times one fitted number, with a new intercept.",
@@ -40,13 +45,45 @@ def coefficient_meaning(model: Any) -> str:
     quantity = "the logarithm of the expected count" if counts else "the prediction"
     if classes := [str(label) for label in getattr(model, "classes_", ())]:
         quantity = f"the log odds of {repr(classes[1]) if len(classes) == 2 else 'its class'}"
-    return f"A coefficient is the change in {quantity} per unit of its column."
+    average = "average " if getattr(model, "curves_", None) else ""
+    return f"A coefficient is the {average}change in {quantity} per unit of its column."
+
+
+def bent_columns(model: Any) -> list[str]:
+    """Name the columns whose curves clearly leave their straight lines, the furthest first."""
+    sizes = np.atleast_2d(model.bend_sizes_).max(axis=0)
+    return [feature_names(model)[j] for j in np.argsort(-sizes) if sizes[j] >= _NOTABLE]
+
+
+def notable_pairs(model: Any) -> list[str]:
+    """Name the pairs that clearly matter, the largest first."""
+    return [pair for pair, size in model.pair_sizes_.items() if size >= _NOTABLE]
+
+
+def curve_summary(model: Any) -> list[str]:
+    """Say which columns bent and which pairs matter, if the model allows for either."""
+    if not getattr(model, "curves_", None):
+        return []
+    bent, pairs, sentences = bent_columns(model), notable_pairs(model), []
+    if model.curves_.basis.smooth.any():
+        sentences.append(
+            f"These columns bend: {listing(bent)}." if bent else "No column clearly bends."
+        )
+    if model.pair_sizes_:
+        sentences.append(
+            f"These pairs interact: {listing(pairs)}." if pairs else "No pair clearly interacts."
+        )
+    return sentences
 
 
 def prior_shares(model: Any) -> list[str]:
     """Describe each prior after its share in the model, the largest first."""
-    shares = sorted(getattr(model, "prior_weights_", {}).items(), key=lambda item: -item[1])
-    return [f"{share:.0%}: {_prior_meaning(name)}" for name, share in shares]
+    shares: defaultdict[str, float] = defaultdict(float)
+    for name, share in getattr(model, "prior_weights_", {}).items():
+        # A curved model has each prior in several forms.
+        shares[name.split()[-1] if model.curves_ else name] += share
+    ranked = sorted(shares.items(), key=lambda item: -item[1])
+    return [f"{share:.0%}: {_prior_meaning(name)}" for name, share in ranked]
 
 
 def _prior_meaning(name: str) -> str:

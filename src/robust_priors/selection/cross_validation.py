@@ -1,7 +1,7 @@
 """The held-out deviance of every prior at every theta."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -66,6 +66,7 @@ class CrossValidation:
     plan: Plan
     poser: Poser
     doubtful: Indices  # the columns that may have outliers to a fold
+    repose: Callable[[Indices], tuple[Plan, Poser]] | None = None  # if a fold chooses its design
 
     @cached_property
     def _doubtful_response(self) -> bool:
@@ -75,7 +76,8 @@ class CrossValidation:
 
     def score(self, grids: Sequence[Floats], split: Split) -> Score:
         """Score each prior on its grid."""
-        plan, poser, (train, test) = self.plan, self.poser, split
+        train, test = split
+        plan, poser = (self.plan, self.poser) if self.repose is None else self.repose(train)
         if math.prod(poser.sample.X.shape) >= LARGE_TABLE:
             ridge = plan.is_dense_ridge(poser.sample)
             slack = _LARGE_RIDGE_FOLD_SLACK if ridge else _LARGE_FOLD_SLACK

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from robust_priors._typing import Floats, Indices
+from robust_priors.solvers.sample import Sample
 
 Split: TypeAlias = tuple[Indices, Indices]  # training rows, held-out rows
 
@@ -21,6 +22,11 @@ class Folds(NamedTuple):
     splits: list[Split]
     rows: Indices | None = None  # (parts,): the row that each part is of
     shares: Floats | None = None  # (parts,): of that row's weight
+
+    def cut(self, sample: Sample) -> Sample:
+        """Return the sample whose rows the splits number."""
+        whole = self.rows is None or self.shares is None
+        return sample if whole else sample.take(self.rows, self.shares)  # type: ignore[arg-type]
 
 
 def default_fold_count(shape: tuple[int, int], *, averaging: bool) -> int:

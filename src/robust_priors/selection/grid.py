@@ -24,6 +24,8 @@ _MEDIAN = 8.0
 # Beside several heuristics, which cover the tables where little can be learned, zero is left with
 # those where the rows tell much. It then stands for two priors, and for a lighter penalty.
 _HEDGE_SHARE, _HEDGE_MEDIAN = 2.0, 0.6
+# A fitted slack leaves theta open by no more than this, to each side.
+_TUNED_DECADES = 2
 # With an L1 term, glmnet's sequence: this many thetas, down to this share of the largest. With
 # more columns than rows, the higher share already fits the training rows almost exactly.
 _L1_THETAS = 100
@@ -54,6 +56,19 @@ class ThetaScale:
         # The margin keeps a whole number of steps from turning on rounding error.
         n_steps = np.ceil((top - bottom) * density - 1e-6)
         return np.append(np.inf, 10 ** (top - np.arange(n_steps + 1) / density))
+
+
+@dataclass(frozen=True)
+class TunedScale:
+    """Where theta matters for a prior whose slack has been fitted to the rows already."""
+
+    median: float  # at which the slack is the prior's standard deviation
+
+    def grid(self, family: Family, *, averaging: bool) -> Floats:
+        """Return decreasing thetas: the prior itself, and some decades about the median."""
+        density = _PER_DECADE_TO_AVERAGE if averaging else _PER_DECADE_TO_CHOOSE
+        steps = np.arange(_TUNED_DECADES * density, -_TUNED_DECADES * density - 1, -1)
+        return np.append(np.inf, self.median * 10 ** (steps / density))
 
 
 @dataclass(frozen=True)

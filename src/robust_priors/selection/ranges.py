@@ -70,12 +70,16 @@ class Range(NamedTuple):
     def rounding_only(self) -> Flags:
         """Mark the columns that vary by nothing but rounding error, as a column of totals does."""
         width, size = self.high - self.low, np.abs(self.high)
-        narrow = (width <= _SINGLE_ROUNDING * size) & (width > 0)
+        narrow = (width <= _SINGLE_ROUNDING * np.maximum(size, 1)) & (width > 0)
         if np.count_nonzero(narrow):
             ends = np.array(self)
             with np.errstate(over="ignore"):
                 single = (ends.astype(np.float32) == ends).all(axis=0) & (ends % 1).any(axis=0)
-            narrow &= single | (width <= _DOUBLE_ROUNDING * size)
+            # Shares that were rounded before they were summed, and totals less their own value.
+            total = np.isin(np.round(self.high, 4), (1, 100))
+            remainder = (width <= _DOUBLE_ROUNDING) & ~(ends * 2.0**54 % 1).any(axis=0)
+            relative = np.where(single | total, _SINGLE_ROUNDING, _DOUBLE_ROUNDING)
+            narrow &= remainder | (width <= relative * size)
         return narrow
 
 

@@ -4,17 +4,17 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from robust_priors._parallel import parallel_map
-from robust_priors._typing import Floats, Indices
+from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.priors import Zero
 from robust_priors.selection.cross_validation import CrossValidation, Losses
 from robust_priors.selection.fold import Fold, Plan
 from robust_priors.selection.folds import Folds, Split
-from robust_priors.selection.grid import L1Scale, ThetaScale, belief, deepened
+from robust_priors.selection.grid import L1Scale, ThetaScale, TunedScale, belief, deepened
 from robust_priors.selection.ranges import Extremes
 from robust_priors.selection.weighing import (
     average_weights,
@@ -62,65 +62,95 @@ class Search:
     converged: bool  # whether every candidate that matters did
 
 
+class Scored(NamedTuple):
+    """Candidates that are not weighed yet."""
+
+    candidates: Candidates
+    losses: Losses  # NaN without cross-validation
+    beliefs: Floats  # (candidates,)
+    gridded: bool  # whether the thetas are the default ones
+
+
 def search(
-    sample: Sample,
-    plan: Plan,
-    *,
-    thetas: Floats | None,
-    folds: Folds,
-    select: Select,
-    extremes: Extremes,
-    n_jobs: int | None,
-) -> Search:
+    sample: Sample, plan: Plan, *, thetas: Floats | None, folds: Folds, select: Select,
+    extremes: Extremes, n_jobs: int | None,
+) -> Search:  # fmt: skip
     """Fit and weigh the candidates. Without splits, there must be exactly one.
 
     `thetas=None` gives each prior a grid scaled to the data. `extremes` are those of X.
     """
-    splits, X = folds.splits, sample.X
-    if folds.rows is not None and folds.shares is not None:
-        sample = sample.in_parts(folds.rows, folds.shares)
-    poser = Poser(sample, len(splits), n_jobs)
+    posed = plan, Poser(folds.cut(sample), len(folds.splits), n_jobs)
+    scored = score(
+        posed, thetas=thetas, splits=folds.splits, averaging=select == "average", n_jobs=n_jobs,
+        doubtful=extremes.doubtful,
+    )  # fmt: skip
+    barred = None
+    if extremes.outliers:
+        barred = cancels_outliers(scored.candidates.coef, sample.X, extremes.outliers)
+    return weigh(scored, sample, select, barred)
+
+
+def score(
+    posed: tuple[Plan, Poser], *, thetas: Floats | None, splits: Sequence[Split], averaging: bool,
+    n_jobs: int | None, doubtful: Indices | None = None,
+    repose: Callable[[Indices], tuple[Plan, Poser]] | None = None, tuned: float | None = None,
+) -> Scored:  # fmt: skip
+    """Fit every candidate on all rows, and find its held-out loss.
+
+    A fold poses its own problem by `repose`, if that is given. If the priors' slacks are fitted
+    already, they hold at the theta `tuned` for rows of unit weight and curvature.
+    """
+    plan, poser = posed
+    sample = poser.sample
     whole = partial(Fold, plan, poser, np.arange(len(sample.weights)))
     if not splits:
         only, unknown = _fit(whole(), [np.asarray(thetas)]), np.full(1, np.nan)
         limited = (only.status == Status.ITERATION_LIMIT).any(axis=1)
-        return Search(only, Losses(unknown, unknown.copy(), limited), np.ones(1), not limited.any())
+        return Scored(only, Losses(unknown, unknown.copy(), limited), np.ones(1), False)
 
     # The fit on all rows holds up to two copies of X, so it is handed over and not kept.
     unused = [whole()]
-    scales = _scales(unused[0], plan, sample, gridded=thetas is None)
+    scales: Sequence[ThetaScale | L1Scale | TunedScale]
+    if tuned is None or plan.l1_ratio:
+        scales = _scales(unused[0], plan, sample, gridded=thetas is None)
+    else:
+        median = tuned * sample.typical_curvature / sample.observations_per_weight
+        scales = [TunedScale(median)] * len(plan.priors)
     grids = [
-        scale.grid(sample.family, averaging=select == "average") if thetas is None else thetas
+        scale.grid(sample.family, averaging=averaging) if thetas is None else thetas
         for scale in scales
     ]
-    validation = CrossValidation(plan, poser, extremes.doubtful)
+    doubtful = np.empty(0, np.intp) if doubtful is None else doubtful
+    validation = CrossValidation(plan, poser, doubtful, repose)
     candidates, losses = _evaluate(unused, validation, grids, splits, n_jobs)
     for _ in range(_MOST_DEEPENINGS if thetas is None else 0):
         if not _ends_too_soon(losses, candidates.prior_of, sample):
             break
         grids = [deepened(grid) for grid in grids]
         candidates, losses = _evaluate([whole()], validation, grids, splits, n_jobs)
+    beliefs = [
+        belief(grid, scale.median, hedge=isinstance(prior, Zero) and len(grids) > 2)
+        for prior, scale, grid in zip(plan.priors, scales, grids, strict=True)
+    ]
+    return Scored(candidates, losses, np.concatenate(beliefs), thetas is None)
 
-    beliefs = np.concatenate(
-        [
-            belief(grid, scale.median, hedge=isinstance(prior, Zero) and len(grids) > 2)
-            for prior, scale, grid in zip(plan.priors, scales, grids, strict=True)
-        ]
-    )
-    eligible = replace(losses, mean=losses.mean.copy())
-    if extremes.outliers:
-        cancelling = cancels_outliers(candidates.coef, X, extremes.outliers)
-        if np.isfinite(losses.mean[~cancelling]).any():
-            eligible.mean[cancelling] = np.inf
-    weights = np.zeros(len(beliefs))
-    if select == "average":
+
+def weigh(scored: Scored, sample: Sample, select: Select, barred: Flags | None = None) -> Search:
+    """Give the candidates their weights. Those `barred` get none, unless no others are left."""
+    candidates, losses, beliefs, gridded = scored
+    eligible, weights = losses, np.zeros(len(beliefs))
+    if barred is not None and np.isfinite(losses.mean[~barred]).any():
+        eligible = replace(losses, mean=np.where(barred, np.inf, losses.mean))
+    if len(weights) == 1:
+        weights[0] = 1
+    elif select == "average":
         weights = average_weights(eligible.mean, beliefs, sample.family, sample.n_observations)
     elif select == "min":
         weights[least_loss(eligible, candidates.thetas)] = 1
     else:
         weights[within_one_error(eligible, candidates.thetas, candidates.prior_of)] = 1
     limited = losses.hit_iteration_limit
-    matters = thetas is not None or limited @ (weights + beliefs) > _NEGLIGIBLE
+    matters = not gridded or limited @ (weights + beliefs / beliefs.sum()) > _NEGLIGIBLE
     return Search(candidates, losses, weights, not (limited.any() and matters))
 
 
@@ -159,7 +189,7 @@ def _scales(fold: Fold, plan: Plan, sample: Sample, *, gridded: bool) -> list[Th
         sizes = fold.column_sizes(prior)
         if sample.family is Family.POISSON:
             # A count's information grows with its mean.
-            sizes = sizes * (sample.weights @ sample.y[0]) / sample.total_weight
+            sizes = sizes * sample.typical_curvature
         if plan.l1_ratio:
             largest = fold.largest_theta(prior)
             scales.append(

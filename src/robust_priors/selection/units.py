@@ -15,8 +15,10 @@ from robust_priors._typing import Floats, Indices
 
 WeightKind: TypeAlias = Literal["auto", "counts", "relative"]
 
-# A table of counts nearly always has a cell smaller than this. Survey weights seldom do.
-_LARGE_COUNT = 100
+# Survey weights are mostly larger than this. Counts that large show this share of the further
+# responses that chance would give their cells, and list this share of the combinations as often
+# as each other.
+_LARGE_COUNT, _SHOWN_SHARE, _EVENLY_LISTED = 20, 0.4, 0.8
 # Copies matter once they add this share to the distinct rows, of which folds need this many.
 _FEWEST_COPIES, _FEWEST_DISTINCT = 0.1, 10
 # Alike rows are copies if chance would give a row a twin less often than this, and they leave
@@ -41,7 +43,7 @@ class Units:
     weight_kind: Literal["counts", "relative"]
     n_observations: float
     counts: Indices | None = None  # (rows,), if some row counts several observations
-    copies: Indices | None = None  # (rows,): equal for rows that are one observation
+    copies: Indices | None = None  # (rows,): equal for copies, and for their groups
 
     @classmethod
     def of(
@@ -50,8 +52,8 @@ class Units:
     ) -> "Units":  # fmt: skip
         """Read positive `weights`, for the responses `y` (responses, rows).
 
-        The rows of a group count once if they agree in their response. Without `groups`, `search`
-        looks for rows that do, and that are too alike for chance.
+        The rows of a group count once if they agree in their response. `search` looks for
+        other rows that do, and that are too alike for chance.
         """
         weighted = bool(np.count_nonzero(weights != 1))
         counted = kind != "relative"
@@ -62,8 +64,8 @@ class Units:
             counts = weights if counted else np.ones(len(weights))
             if groups is not None and _agree(y, groups, counts):
                 return cls("relative", _effective_size(np.bincount(groups, weights)))
-            if groups is None and search and (labels := _copies(X, y, counts)) is not None:
-                shared = labels if labels.max() + 1 < len(labels) else None
+            if search and (labels := _copies(X, y, counts)) is not None:
+                shared = _joined(labels, groups) if labels.max() + 1 < len(labels) else None
                 return cls("relative", _effective_size(np.bincount(labels, weights)), copies=shared)
         if not counted:
             return cls("relative", _effective_size(weights))
@@ -82,18 +84,32 @@ def _effective_size(weights: NDArray[Any]) -> float:
 
 
 def _look_like_counts(X: Any, y: Floats, weights: Floats) -> bool:
-    """Accept whole numbers; if all are large, only in a complete cross-table.
+    """Accept whole numbers; if most are large, only in what looks like a cross-table.
 
-    So many observations in every cell would have shown each response at each set of predictors.
+    So many observations would have shown most responses at each set of predictors, and a
+    cross-table lists each of those combinations equally often.
     """
     if not are_whole(weights):
         return False
-    if weights.min() < _LARGE_COUNT:
+    if np.median(weights) < _LARGE_COUNT:
         return True
     cells, responses = _equal_rows(X), _equal_rows(y.T)
-    n_responses = responses.max() + 1
-    listings = np.unique(cells * n_responses + responses, return_counts=True)[1]
-    return bool(len(listings) == (cells.max() + 1) * n_responses and not np.ptp(listings))
+    listings = np.unique(cells * (responses.max() + 1) + responses, return_counts=True)[1]
+    totals, shares = np.bincount(cells, weights), np.bincount(responses, weights) / weights.sum()
+    some_totals, some_shares = (v[:: len(v) // 1000 + 1] for v in (totals, shares))
+    shown = 1 - np.power.outer(1 - some_shares, some_totals).mean()
+    expected = len(totals) * (len(shares) * shown - 1)
+    varied = len(listings) <= 4 or len(listings) - len(totals) >= _SHOWN_SHARE * expected
+    return bool(varied and np.bincount(listings).max() >= _EVENLY_LISTED * len(listings))
+
+
+def _joined(copies: Indices, groups: Indices | None) -> Indices:
+    """Merge the groups that share copies, unless that leaves a single one."""
+    if groups is None:
+        return copies
+    links = scipy.sparse.csr_array((np.ones(len(groups)), (groups, copies)))
+    merged = scipy.sparse.csgraph.connected_components(links @ links.T, directed=False)[1]
+    return merged[groups] if merged.any() else copies
 
 
 def _copies(X: Any, y: Floats, counts: Floats) -> Indices | None:
@@ -106,7 +122,13 @@ def _copies(X: Any, y: Floats, counts: Floats) -> Indices | None:
         return None
     sizes = np.bincount(labels, counts)
     first = np.unique(labels, return_index=True)[1]
-    return labels if _twins_by_chance(X, y, first, first[sizes > 1]) < _CHANCE_OF_A_TWIN else None
+    # A response is evidence of copying only where it too is repeated exactly.
+    evidence = y if np.array_equal(y, y[:, first[labels]]) else y[:0]
+    return (
+        labels
+        if _twins_by_chance(X, evidence, first, first[sizes > 1]) < _CHANCE_OF_A_TWIN
+        else None
+    )
 
 
 def _agree(y: Floats, labels: Indices, counts: Floats) -> bool:
@@ -178,7 +200,13 @@ def _near_rows(X: Any) -> Indices | None:
         scipy.sparse.csr_array(squared_distances(slice(start, start + _LINKED_ROWS)) <= reach)
         for start in range(0, n_rows, _LINKED_ROWS)
     ]
-    return scipy.sparse.csgraph.connected_components(scipy.sparse.vstack(links), directed=False)[1]
+    labels = scipy.sparse.csgraph.connected_components(scipy.sparse.vstack(links), directed=False)[
+        1
+    ]
+    # The crowded end of skewed columns makes one large cluster, and leaves many rows alone.
+    sizes = np.bincount(labels)
+    even = sizes.max() <= 2 * n_rows / _FEWEST_DISTINCT and 4 * np.sum(sizes == 1) <= n_rows
+    return labels if even else None
 
 
 def _spaced(positions: Indices, most: int) -> Indices:

@@ -72,6 +72,10 @@ class Glm:
         mean = self.family.mean(self.offset + level)
         return (self.y - mean) * self.root_weights
 
+    def residual_about(self, centre: Floats) -> Floats:
+        """Return the same, with the coefficients at `centre`."""
+        return self._about(centre).residual
+
     def ridge_path(self, ridge: Ridge, centre: Floats, thetas: Floats, stopping: Stopping) -> Path:
         """Solve from the largest theta to the smallest, each start drawn from the last."""
         if isinstance(self.design.rows, SparseRows):

@@ -34,9 +34,13 @@ class LeastSquares:
         level = float(centre_in_place(y, weights)) if sample.fit_intercept else 0.0
         return cls(design, y * np.sqrt(weights), level)
 
+    def residual_about(self, centre: Floats) -> Floats:
+        """Return what is left of the residual with the coefficients at `centre`."""
+        return self.residual - self.design.rows @ centre if centre.any() else self.residual
+
     def ridge_path(self, ridge: Ridge, centre: Floats, thetas: Floats, stopping: Stopping) -> Path:
         """Solve at every theta at once."""
-        residual = self.residual - self.design.rows @ centre if centre.any() else self.residual
+        residual = self.residual_about(centre)
         if isinstance(self.design.rows, SparseRows):
             found = lanczos_path(ridge, residual, thetas, stopping.times(self._unit))
             if found is None:

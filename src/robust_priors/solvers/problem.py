@@ -27,6 +27,9 @@ class Problem(Protocol):
     def residual(self) -> Floats:
         """What the intercept and offset leave unexplained, row by row of the design."""
 
+    def residual_about(self, centre: Floats) -> Floats:
+        """Return the same, with the coefficients at `centre`."""
+
     def ridge_path(self, ridge: Ridge, centre: Floats, thetas: Floats, stopping: Stopping) -> Path:
         """Fit with the penalty of `ridge` about `centre`, at each theta from 0 to inf."""
 
@@ -50,16 +53,18 @@ class Poser:
 
     def problems(self, index: Indices) -> list[Problem]:
         """Return one problem for each response, on the rows `index`."""
-        sample = self.sample
         if self._totals and (compressed := self._totals.problem(index)):
             return [compressed]
-        design = weighted_design(
-            sample.X, index, sample.weights[index], centred=sample.fit_intercept
-        )
-        responses = range(len(sample.y))
-        if sample.family is Family.GAUSSIAN:
-            return [LeastSquares.of(design, sample, index, response) for response in responses]
-        # Importing numba takes longer than most Gaussian fits do.
-        from robust_priors.solvers.glm import Glm
+        return uncompressed_problems(self.sample, index)
 
-        return [Glm.of(design, sample, index, response) for response in responses]
+
+def uncompressed_problems(sample: Sample, index: Indices) -> list[Problem]:
+    """Return one problem for each response, whose design has a row for each of `index`."""
+    design = weighted_design(sample.X, index, sample.weights[index], centred=sample.fit_intercept)
+    responses = range(len(sample.y))
+    if sample.family is Family.GAUSSIAN:
+        return [LeastSquares.of(design, sample, index, response) for response in responses]
+    # Importing numba takes longer than most Gaussian fits do.
+    from robust_priors.solvers.glm import Glm
+
+    return [Glm.of(design, sample, index, response) for response in responses]

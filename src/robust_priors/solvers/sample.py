@@ -33,11 +33,28 @@ class Sample:
         """The first response, as it would be without its offset."""
         return self.family.without_offset(self.y[0], self.offset[0])
 
-    def in_parts(self, rows: Indices, shares: Floats) -> "Sample":
-        """Return the same data with rows cut into parts, each with a share of its row's weight."""
+    def take(self, rows: Indices, shares: Floats | float = 1.0) -> "Sample":
+        """Return some rows, or parts of rows that each have a share of their row's weight."""
         y, offset, weights = self.y[:, rows], self.offset[:, rows], self.weights[rows] * shares
         gaps = None if self.with_gaps is None else self.with_gaps[rows]
-        return replace(self, X=self.X[rows], y=y, offset=offset, weights=weights, with_gaps=gaps)
+        n_observations = self.observations_per_weight * float(weights.sum())
+        return replace(
+            self, X=self.X[rows], y=y, offset=offset, weights=weights, with_gaps=gaps,
+            n_observations=n_observations,
+        )  # fmt: skip
+
+    @property
+    def given(self) -> Any:
+        """X as it was given, with any gaps."""
+        return self.X if self.with_gaps is None else self.with_gaps
+
+    @property
+    def typical_curvature(self) -> float:
+        """The information in a row about its linear predictor, at the mean response."""
+        mean = float(np.mean(self.y @ self.weights)) / self.total_weight
+        return {Family.BINOMIAL: mean * (1 - mean) or 0.25, Family.POISSON: mean}.get(
+            self.family, 1
+        )
 
     @property
     def observations_per_weight(self) -> float:

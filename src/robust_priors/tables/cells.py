@@ -12,7 +12,13 @@ import pandas as pd
 from robust_priors._messages import listing
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.tables import dates, numerals
-from robust_priors.tables.labels import MISSING, answer_key, number_key, real_labels
+from robust_priors.tables.labels import (
+    MISSING,
+    answer_key,
+    is_missing_mark,
+    number_key,
+    real_labels,
+)
 from robust_priors.tables.table import (
     UNCALCULATED,
     Mark,
@@ -26,6 +32,8 @@ Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
 
 # Rows that tell whether a column has fractions.
 _SAMPLE = 1000
+# With labels on this share of its rows and values, the others are stray codes.
+_MOSTLY = 0.75
 
 
 class Spellings(NamedTuple):
@@ -59,6 +67,7 @@ class Cells:
     na: Mapping[str, Sequence[str]] = field(default_factory=dict)  # codes for missing, by column
     earlier_decimal: Mark | None = None  # settles what the table leaves open
     missing: Collection[str] = MISSING  # marks of an empty cell among numbers, in lower case
+    may_hold_lists: bool = True  # whether 1,3 can be the answers 1 and 3
     has_thousands: bool = True  # whether a comma can be anything but a decimal mark
 
     def kind(self, name: str) -> Kind:
@@ -113,6 +122,8 @@ class Cells:
         column = self.table.cells[name]
         if not (codes := self.na.get(name)):
             return column
+        labels = {number_key(label): code for code, label in self.codes(name).items()}
+        codes = [labels.get(number_key(code), code) for code in codes]
         if holds_numbers(column):
             numbers = pd.to_numeric(pd.Series(list(map(number_key, codes))), errors="coerce")
             return column.mask(column.isin(numbers))
@@ -125,6 +136,12 @@ class Cells:
         return column.mask(
             column.isin([c for c in column.dropna().unique() if number_key(c) in keys])
         )
+
+    def codes(self, name: str) -> dict[str, str]:
+        """Return a column's value labels, by their codes as text and in the codes' order."""
+        labels = self.table.value_labels.get(name, {})
+        ordered = sorted(labels, key=lambda code: (isinstance(code, str), code))
+        return {str(code).removesuffix(".0"): str(labels[code]).strip() for code in ordered}
 
     def spellings(self, name: str) -> Spellings:
         """Return a column as text, with any value labels in place of their codes."""
@@ -149,7 +166,15 @@ class Cells:
         return replace(self, table=replace(self.table, cells=self.table.cells[~rows]))
 
     def report_respellings(self, name: str) -> None:
-        """Say which spellings `labels` merges."""
+        """Say which spellings `labels` merges, and which marks of a gap it keeps."""
+        if name not in self.table.verbatim and (
+            kept := list(filter(is_missing_mark, self._labels(name)))
+        ):
+            logging.getLogger(__name__).warning(
+                "In %r, read %s as a level. If it marks a gap, empty those cells.",
+                name,
+                listing(kept),
+            )
         pairs = [
             f"{one!r} as {label!r}" for one, label in self._labels(name).items() if one != label
         ]
@@ -178,17 +203,41 @@ class Cells:
 
     @cached_property
     def evident_decimal(self) -> Mark | None:
-        """The decimal mark that is stated, or that the table's numbers show."""
+        """The decimal mark that is stated, or that the table shows."""
+        if self._leaning is None and self.table.separator == ",":
+            # Where commas separate the cells, one between digits marks thousands.
+            grouped = (text[numerals.looks_numeric(text)].str.contains(",") for text in self._texts)
+            return "." if any(commas.any() for commas in grouped) else None
+        return self._leaning
+
+    @cached_property
+    def _leaning(self) -> Mark | None:
         if self.decimal or self.table.decimal:
             return self.decimal or self.table.decimal
-        lean = 0
-        for name, column in self.table.cells.items():
-            if holds_numbers(column):
-                lean -= bool(self.table.separator and (column.head(_SAMPLE) % 1 > 0).any())
-            elif not holds_times(column) and name not in self.table.verbatim:
-                text = numerals.bare(pd.Series(column.dropna().unique()).astype("string"))
-                lean += 0 if self._may_list_options(text) else numerals.comma_lean(text)
+        texts = [text for text in self._texts if not self._may_list_options(text)]
+        lean = sum(map(numerals.comma_lean, texts)) - self._n_with_fractions
         return "," if lean > 0 else "." if lean else None
+
+    @cached_property
+    def _shows_points(self) -> bool:
+        return self._n_with_fractions > 0 or any(numerals.comma_lean(t) < 0 for t in self._texts)
+
+    @cached_property
+    def _n_with_fractions(self) -> int:
+        """The columns that a text file's parser has read with a decimal point."""
+        if not self.table.separator or "," in (self.decimal, self.table.decimal):
+            return 0
+        columns = (column for _, column in self.table.cells.items() if holds_numbers(column))
+        return sum(bool((column.head(_SAMPLE) % 1 > 0).any()) for column in columns)
+
+    @cached_property
+    def _texts(self) -> list["pd.Series[str]"]:
+        """The distinct cells of each column of text that may hold numbers."""
+        return [
+            numerals.bare(pd.Series(column.dropna().unique()).astype("string"))
+            for name, column in self.table.cells.items()
+            if not (holds_numbers(column) or holds_times(column) or name in self.table.verbatim)
+        ]
 
     @cached_property
     def _kinds(self) -> dict[str, Kind]:
@@ -219,9 +268,8 @@ class Cells:
         )
 
     def _kind(self, name: str) -> Kind:
-        column, labels = self.column(name), self.table.value_labels.get(name)
-        # Labels on some values only, such as the ends of a scale, leave a column its numbers.
-        if name in self.table.verbatim or (labels and column.dropna().isin(list(labels)).all()):
+        column = self.column(name)
+        if name in self.table.verbatim or self._is_labelled(name):
             return "text"
         if holds_numbers(column) or holds_times(column):
             return "number" if holds_numbers(column) else "date"
@@ -240,6 +288,15 @@ class Cells:
         dated = dates.looks_dated(text)
         mostly_dated = 2 * counts[dated].sum() > counts.sum() or 2 * dated.sum() > len(text)
         return "date" if mostly_dated else "text"
+
+    def _is_labelled(self, name: str) -> bool:
+        """Labels on a few values, such as the ends of a scale, leave a column its numbers."""
+        if not (labels := list(self.table.value_labels.get(name, ()))):
+            return False
+        values = self.column(name).dropna()
+        return (
+            min(values.isin(labels).mean(), values.drop_duplicates().isin(labels).mean()) >= _MOSTLY
+        )
 
     def _parsed_numbers(self, name: str) -> pd.Series:
         text = self._values(name)
@@ -263,20 +320,20 @@ class Cells:
         if not (commas | text.str.contains(".", regex=False)).any():
             return False
         remedy = self._settled_by("--decimal . or ,", "numbers")
-        if self._may_list_options(text) and "," not in (self.evident_decimal, self.earlier_decimal):
+        doubted = "," not in (self.evident_decimal, self.earlier_decimal) or self._shows_points
+        if self.may_hold_lists and doubted and self._may_list_options(text):
             remedy = f"{self._settled_by('--decimal ,', 'numbers')}, or {self._levels_remedy}"
             self.refuse(name, commas, "may be a fraction or a list of answers", remedy)
         if lean := numerals.comma_lean(text):
             return lean > 0
-        # Where commas separate the cells, they seldom mark decimals too.
-        usual = "." if self.table.separator == "," else self.earlier_decimal
-        if (mark := self.evident_decimal or usual) is None:
+        mark = self._leaning or self.earlier_decimal or self.evident_decimal
+        if mark is None:
             self.refuse(name, commas, "may be a fraction or thousands", remedy)
         return mark == ","
 
     def _may_list_options(self, text: "pd.Series[str]") -> bool:
-        lists = numerals.rising_lists(text)
-        if not lists or self.table.separator in {",", None}:
+        lists = numerals.option_lists(text, rising=not self._shows_points)
+        if not lists or self.table.separator in {",", None} or self._shows_points:
             return bool(lists)
         # Where decimal commas are usual, it takes options that are also ticked alone.
         options = {str(option) for options in lists for option in options}

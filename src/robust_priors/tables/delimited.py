@@ -15,7 +15,7 @@ import pandas as pd
 
 from robust_priors.tables import limits
 from robust_priors.tables.layout import HEADER_SEARCH_ROWS, count_names, header_row
-from robust_priors.tables.numerals import bare, comma_lean, rising_lists
+from robust_priors.tables.numerals import bare, comma_lean, option_lists
 from robust_priors.tables.table import Expected, Mark, Table
 
 _SEPARATORS = ",;\t|"
@@ -116,7 +116,8 @@ def _locate(text: _Text, expected: Collection[str]) -> _Text:
         not alone and " " in lines[header].strip() and not set(_SEPARATORS) & set(lines[header])
     )
     separator = " " if spaced else _separator(lines[header:], text.source)
-    return replace(text, header=header, separator=separator)
+    data = text.data.replace(b"\t", b" ") if spaced and "16" not in text.encoding else text.data
+    return replace(text, data=data, header=header, separator=separator)
 
 
 def _separator(lines: Sequence[str], source: str) -> str:
@@ -140,7 +141,7 @@ def _evident_mark(text: _Text) -> Mark | None:
     cells = itertools.chain.from_iterable(text.records(text.lines()))
     sample = bare(pd.Series(itertools.islice(cells, _MARK_SAMPLE_CELLS), dtype="string"))
     lean = comma_lean(sample)
-    return None if abs(lean) < _MARK_EVIDENCE or rising_lists(sample) else "," if lean > 0 else "."
+    return None if abs(lean) < _MARK_EVIDENCE or option_lists(sample) else "," if lean > 0 else "."
 
 
 def _parse(text: _Text, decimal: str, expected: Expected, empty: list[str]) -> pd.DataFrame:
@@ -168,7 +169,9 @@ def _parse(text: _Text, decimal: str, expected: Expected, empty: list[str]) -> p
     # The spare last column catches a cell too many; a cell too few leaves the one before empty.
     if cells.pop(len(names)).notna().any() or cells.iloc[:, -1:].isna().any(axis=None):
         _check_row_lengths(text, names)
-    labels = names if text.named else [i if cell else "" for i, cell in enumerate(names)]
+    labels: list[Any] = names if text.named else list(range(len(names)))
+    if not text.named and len(names) > 1 and cells.iloc[:, -1].isna().all() and not names[-1]:
+        labels[-1] = ""
     cells.columns, cells.index = pd.Index(labels), cells.index + text.header + 1 + text.named
     if row_names:
         logging.getLogger(__name__).warning("Took each row's first cell for its name, as R does.")

@@ -14,7 +14,7 @@ from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.tables import limits
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.features import Column, Features
-from robust_priors.tables.labels import is_missing_mark, level_matcher
+from robust_priors.tables.labels import is_missing_mark, level_matcher, number_key
 from robust_priors.tables.table import Mark, Table
 
 
@@ -65,7 +65,9 @@ class Encoding:
         """Return a new table's cells. How the first was read settles what they leave open."""
         known = {table.find(name): codes for name, codes in self.na.items()}
         na = {name: [*known.get(name, ()), *na.get(name, ())] for name in {*known, *na}}
-        return Cells(table, na=na, earlier_decimal=self.decimal, **stated)
+        return Cells(
+            table, na=na, earlier_decimal=self.decimal, may_hold_lists=self.decimal == ".", **stated
+        )
 
     def encode(self, cells: Cells, unseen: Literal["empty", "error"] = "empty") -> "Encoded":
         """Return a table's numbers. NaN marks an empty cell, and a level that is `unseen`."""
@@ -77,7 +79,7 @@ class Encoding:
         for column in self.columns:
             name, width = cells.table.find(column.name), len(column.features)
             if column.kind == "text":
-                _fill_levels(values[start : start + width], cells, name, column.levels, unseen)
+                _fill_levels(values[start : start + width], cells, name, column, unseen)
             elif column.kind == "date":
                 values[start] = cells.dates(name, column.day_first, column.century).days
             else:
@@ -140,12 +142,16 @@ class Encoded:
         return np.array(self.values, dtype=dtype, copy=copy)
 
 
-def _fill_levels(
-    indicators: Floats, cells: Cells, name: str, levels: Sequence[str], unseen: str
-) -> None:
+def _fill_levels(indicators: Floats, cells: Cells, name: str, column: Column, unseen: str) -> None:
     """Fill `indicators` (levels but the reference, rows). A known level is never a gap's mark."""
-    spellings = cells.spellings(name)
-    positions = spellings.text.astype(object).map(level_matcher(levels)).astype(float)
+    spellings, levels, match = cells.spellings(name), column.levels, level_matcher(column.levels)
+    # One table may hold the value labels, and the other their codes.
+    twins = {label: code for code, label in cells.codes(name).items()} | dict(column.codes or {})
+    twins = {number_key(spelling): twin for spelling, twin in twins.items()}
+    found = [
+        match(twins.get(number_key(s), s)) if match(s) is None else match(s) for s in spellings.text
+    ]
+    positions = pd.Series(found, spellings.text.index, dtype=float)
     unknown = positions.isna() & ~spellings.text.astype(object).map(is_missing_mark).astype(bool)
     if unseen == "error":
         remedy = 'Correct it, or fit with missing="impute" to take such levels as empty cells'

@@ -19,6 +19,7 @@ class Column(NamedTuple):
     levels: Sequence[str] = ()  # of text, the reference level first
     day_first: bool | None = None  # of dates, if their spelling showed it
     century: int | None = None  # of dates: the first of the hundred years that two digits mean
+    codes: Mapping[str, str] | None = None  # of text: the code behind each value label
 
     @property
     def features(self) -> list[str]:

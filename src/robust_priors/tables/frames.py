@@ -7,7 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import pandas as pd
 
-from robust_priors.tables.table import Table, typed_or_text
+from robust_priors.tables.table import Table, as_text, typed_or_text
 
 
 def is_frame(value: Any) -> bool:
@@ -43,7 +43,7 @@ def frame_table(frame: pd.DataFrame, source: str = "X") -> Table:
 def declared_levels(frame: pd.DataFrame) -> dict[str, list[str]]:
     """Return the levels of the columns whose type is a set of them."""
     return {
-        str(name): list(map(str, getattr(dtype, "categories", ())))
+        str(name): as_text(pd.Series(getattr(dtype, "categories", ()))).dropna().unique().tolist()
         for name, dtype in frame.dtypes.items()
         if isinstance(dtype, pd.CategoricalDtype) or str(dtype).startswith("dictionary")
     }

@@ -17,6 +17,8 @@ MISSING = (
     | {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "missing", "?", ".", "#null!"}
     | {f".{letter}" for letter in string.ascii_lowercase + "_"}
 )
+# Beside one of these, NA is North America.
+_REGIONS = frozenset({"EU", "EUR", "AS", "ASIA", "AF", "SA", "OC", "AP", "APAC", "EMEA", "LATAM"})
 # More rows than this, and this share, are no slips of the keyboard.
 _FEWEST_COMMON, _COMMON_SHARE = 3, 0.2
 
@@ -104,7 +106,8 @@ def _is_real_mark(mark: str, others: Collection[str], counts: Mapping[str, int])
     if not others or all(answer_key(label) in {"yes", "no"} for label in others):
         return False
     if mark == "NA":
-        return all(re.fullmatch("[A-Z]{2,5}", label) for label in others)
+        coded = all(re.fullmatch("[A-Z]{2,5}", label) for label in others)
+        return coded and not _REGIONS.isdisjoint(others)
     if mark in DASHES:
         return any(re.fullmatch(r"[+\N{PLUS-MINUS SIGN}/()-]+|\d\+", label) for label in others)
     return mark.lower() in {"null", "missing"} and _is_common(counts[mark], sum(counts.values()))

@@ -101,6 +101,8 @@ def _without_totals(cells: pd.DataFrame, expected: Expected) -> pd.DataFrame:
             continue
         # Among repeated labels the word may well be another, so the figures must bear it out.
         repeating = 2 * labels.nunique() <= len(labels) and not _mostly_numbers(labels)
+        if repeating and expected.verbatim is not None and expected.is_verbatim(name):
+            continue
         if not repeating or _sums_up(row.dropna().drop(name), cells.iloc[:end]):
             _notices.warning("Skipped row %d, %r, which sums up the others.", number, row[name])
             skipped.append(number)

@@ -61,7 +61,7 @@ def learn_encoding(
         kind = "text" if name in with_levels else cells.kind(name)
         if kind == "text":
             levels = _levels(cells, name, mentioned.get(name, {}), references.get(name))
-            columns.append(Column(name, "text", levels))
+            columns.append(Column(name, "text", levels, codes=cells.codes(name) or None))
         elif kind == "date":
             days, day_first = cells.dates(name)
             century = None if np.isnan(days).all() else century_around(days)
@@ -97,18 +97,18 @@ def _levels(
     match = level_matcher(levels)
     named = {levels[position] for position in map(match, spoken) if position is not None}
     unnamed = [level for level in levels if level not in named]
-    declared = level_matcher(list(cells.table.verbatim.get(name, ())))
     # A level that no row holds stays if it is declared, or if a prior has a coefficient for it.
-    absent = [level for level in spoken if match(level) is None]
-    doubtful = [level for level in absent if declared(level) is None and spoken[level]]
-    _check_absent(name, doubtful, unnamed)
-    levels += [level for level in absent if declared(level) is not None or spoken[level]]
+    levels += [level for level in cells.table.verbatim.get(name, ()) if match(level) is None]
+    limits.check_levels(len(levels), name)
+    match = level_matcher(levels)
+    absent = [level for level, in_prior in spoken.items() if in_prior and match(level) is None]
+    _check_absent(name, absent, unnamed)
+    levels += absent
+    reference = cells.codes(name).get(str(reference), reference)
     if reference is None:
         first = min(unnamed or named, key=lambda level: (-counts[level], levels.index(level)))
     elif (position := level_matcher(levels)(reference)) is not None:
         first = levels[position]
-    elif declared(reference) is not None:
-        first = str(reference)
     else:
         raise ValueError(
             f"The reference of {name!r} is {reference!r}, which is none of its levels. "

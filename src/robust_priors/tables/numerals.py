@@ -33,10 +33,10 @@ def looks_censored(text: "pd.Series[str]") -> "pd.Series[bool]":
     return text.str.match("[<>\N{LESS-THAN OR EQUAL TO}\N{GREATER-THAN OR EQUAL TO}]")
 
 
-def rising_lists(text: "pd.Series[str]") -> list[list[int]]:
+def option_lists(text: "pd.Series[str]", *, rising: bool = True) -> list[list[int]]:
     """Return the cells with a comma, if all could list a survey's ticked options as 1,3 does."""
     marked = text[text.str.contains(",", regex=False)]
     if not marked.str.fullmatch(r"[1-9]\d?(,[1-9]\d?)+").all():
         return []
     lists = [list(map(int, cell.split(","))) for cell in marked.unique()]
-    return lists if all(options == sorted(set(options)) for options in lists) else []
+    return lists if not rising or all(options == sorted(set(options)) for options in lists) else []

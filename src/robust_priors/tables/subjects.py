@@ -13,10 +13,11 @@ _FEWEST_ROWS_OF_AN_IDENTIFIER = 8
 _DISTINCT_SHARE_OF_AN_IDENTIFIER = 0.9
 # Fewer values are a category, such as case or control; under a vaguer name, a site or an arm.
 _FEWEST_SUBJECTS, _FEWEST_UNNAMED_SUBJECTS = 5, 10
+_MOST_VISITS = 20
 
 _SUBJECT_NAME = re.compile(
     r"(id[\s_.]*)?(patient|pat|pt|subject|subj|sub|participant|respondent|person|individual|case"
-    r"|record|mrn|animal|mouse|rat|child|student|donor)[\s_.]*(id|no|nr|num|number|code|#)?\.?"
+    r"|record|mrn|animal|mouse|rat|child|student|donor|user)[\s_.]*(id|no|nr|num|number|code|#)?\.?"
     r"|(p|u?sub|u?subj)?id",
     re.IGNORECASE,
 )
@@ -24,8 +25,10 @@ _ID_NAME = re.compile(r"(?i:(^|[\s_.])id$|^id[\s_.])|[a-z]I[Dd]$")
 _SERIAL_NAME = re.compile(
     r"(^|[\s_.])(no|nr|number|serial|unnamed:? \d+)\.?$|#$|^(index|row|rownames)$", re.IGNORECASE
 )
-# Such as P001 or sub-07: the same letters before a number of fixed width.
-_CODE = r"(\D+)(\d{2,})"
+# These alone may head a count or a category instead.
+_ALSO_COUNTED = re.compile("person|case|record|animal|mouse|rat|child|student|donor", re.IGNORECASE)
+# Such as P1 or sub-07: the same few letters before a number.
+_CODE = r"([^\W\d]{1,3}[-_]?)(\d+)"
 
 
 def is_identifier(cells: Cells, name: str) -> bool:
@@ -40,22 +43,31 @@ def is_identifier(cells: Cells, name: str) -> bool:
     return bool(suspect and values.nunique() > _DISTINCT_SHARE_OF_AN_IDENTIFIER * values.count())
 
 
-def subject_columns(cells: Cells, names: Sequence[str]) -> list[str]:
+def subject_columns(cells: Cells, names: Sequence[str], target: str) -> list[str]:
     """Return the columns among `names` that name a subject of several rows, the likeliest first."""
     found = {}
     for name in names:
         values, surely = cells.column(name), bool(_SUBJECT_NAME.fullmatch(name))
-        if surely or _ID_NAME.search(name) or _holds_codes(values):
-            n_subjects = values.nunique()
-            fewest = _FEWEST_SUBJECTS if surely else _FEWEST_UNNAMED_SUBJECTS
-            if (
-                fewest <= n_subjects <= _DISTINCT_SHARE_OF_AN_IDENTIFIER * values.count()
-                and _is_whole(values)
-            ):
-                found[name] = surely, n_subjects
+        named = surely or _ID_NAME.search(name) or _holds_codes(values)
+        if not (named or values.dtype == "category" or _SERIAL_NAME.search(name)):
+            continue
+        n_subjects = values.nunique()
+        plain = surely and not _ALSO_COUNTED.fullmatch(name)
+        fewest = _FEWEST_SUBJECTS if plain else _FEWEST_UNNAMED_SUBJECTS
+        repeats = fewest <= n_subjects <= _DISTINCT_SHARE_OF_AN_IDENTIFIER * values.count()
+        if repeats and _is_whole(values) and (named or _fixes(values, cells.column(target))):
+            found[name] = surely, n_subjects
     ranked = sorted(found, key=found.__getitem__, reverse=True)
     # Beside the subject's own column, another such as a hospital's is an ordinary predictor.
     return ranked[:1] + [name for name in ranked[1:] if found[name][0]]
+
+
+def _fixes(values: pd.Series, target: pd.Series) -> bool:
+    """Tell a column each of whose values has a few rows, all with one target, as a person has."""
+    few = values.count() <= _MOST_VISITS * values.nunique()
+    return bool(few and 2 * values.nunique() <= values.count()) and (
+        target.groupby(values, observed=True).nunique().max() == 1
+    )
 
 
 def _holds_codes(values: pd.Series) -> bool:
@@ -65,8 +77,9 @@ def _holds_codes(values: pd.Series) -> bool:
     parts = pd.Series(values.dropna().unique()).astype("string").str.extract(f"^{_CODE}$")
     if parts.isna().any(axis=None) or parts[0].nunique() > 1:
         return False
-    # Codes that count from 1 with leading zeros are handed out in turn, unlike those of diagnoses.
-    return bool(parts[1].astype(int).min() == 1 and parts[1].str.len().nunique() == 1)
+    # Codes that are handed out in turn leave few numbers out, unlike those of diagnoses.
+    numbers = parts[1].astype(float)
+    return bool(numbers.max() - numbers.min() < 1.2 * len(numbers))
 
 
 def _is_whole(values: pd.Series) -> bool:
