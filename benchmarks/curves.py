@@ -65,7 +65,7 @@ def table_losses(entry, n_rows, repeats, peers):
 
 
 def r2_changes(entry, n_rows, repeats):
-    """Return what one training cell times 100 does to R², and the worst prediction of such a cell."""
+    """Return what a training cell times 100 does to R², and where a test cell sends predictions."""
     warnings.simplefilter("ignore")
     (X, y), rng, results = load(entry), np.random.default_rng(0), []
     for train, test, _ in draws(entry, y, n_rows, repeats, rng):

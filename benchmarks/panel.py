@@ -66,27 +66,27 @@ def loss(model, X, y):
     return -np.log(np.maximum(chance_of_truth, 1e-15)).mean()
 
 
+def draws(entry, y, n_rows, repeats, rng):
+    """Yield training rows, test rows and all other rows; none if the table is too short."""
+    while repeats and len(y) >= n_rows + 20:
+        train, rest = np.split(rng.permutation(len(y)), [n_rows])
+        rarer = min(y[train].sum(), n_rows - y[train].sum())
+        if entry["task"] != "classification" or rarer >= FEWEST_OF_A_CLASS:
+            repeats -= 1
+            yield train, rest[:TEST_ROWS], rest
+
+
 def table_losses(entry, n_rows, repeats, seed, others, flawed):
     """Return each model's test loss in each draw, and the variance of the test responses."""
     warnings.filterwarnings("ignore", module="sklearn")
     warnings.simplefilter("ignore", RangeWarning)
     X, y = load(entry)
-    if len(y) < n_rows + 20:
-        return None
     rng = np.random.default_rng(seed)
     losses = []
-    while len(losses) < repeats:
-        train, rest = np.split(rng.permutation(len(y)), [n_rows])
-        rarer = min(y[train].sum(), n_rows - y[train].sum())
-        if entry["task"] == "classification" and rarer < FEWEST_OF_A_CLASS:
-            continue
+    for train, test, rest in draws(entry, y, n_rows, repeats, rng):
         # A best case for an expert: the signs of a fit to all rows outside the training set.
         signs = np.sign(Ridge(0.1 * len(rest)).fit(scale(X[rest]), y[rest]).coef_)
-        models, training, test = (
-            contenders(entry["task"], signs, others),
-            X[train],
-            rest[:TEST_ROWS],
-        )
+        models, training = contenders(entry["task"], signs, others), X[train]
         if flawed:
             models = {name: models[name] for name in ("peer", "Default")}
             training[tuple(rng.choice(np.argwhere(training)))] *= 100
@@ -94,7 +94,7 @@ def table_losses(entry, n_rows, repeats, seed, others, flawed):
             {name: loss(m.fit(training, y[train]), X[test], y[test]) for name, m in models.items()}
             | {"variance": y[test].var()}
         )
-    return pd.DataFrame(losses)
+    return pd.DataFrame(losses) if losses else None
 
 
 def panel_losses(entries, task, n_rows, options, flawed):

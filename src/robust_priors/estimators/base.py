@@ -157,9 +157,7 @@ class PriorModel(BaseEstimator):
         """
         check_is_fitted(self)
         values = predictors.new_predictors(self, X, allow_nan=self.fill_values_ is not None)
-        values = values if self.curves_ else filled(values, self.fill_values_)
-        encoding = predictors.encoding_of(self)
-        tables = shapes.term_effects(np.atleast_2d(self.coef_), self.curves_, encoding, values)
+        tables = shapes.term_effects(self, values)
         table = tables[0]
         if len(tables) > 1:
             table = pd.concat(tables, axis=1, keys=self.classes_, names=["class", "term"])

@@ -10,6 +10,8 @@ from robust_priors._typing import Floats, Indices
 from robust_priors.curves.forms import Request
 from robust_priors.curves.terms import Curves
 from robust_priors.estimators.arguments import Columns
+from robust_priors.estimators.predictors import encoding_of
+from robust_priors.solvers.sample import filled
 from robust_priors.tables.encoding import Encoding
 
 # Enough rows to tell the size of an effect.
@@ -40,15 +42,16 @@ def resolve_request(smooth: Any, interactions: Any, columns: Columns) -> Request
     return Request(flags, np.array(sorted(pairs), np.intp).reshape(-1, 2).T, owners)
 
 
-def term_effects(
-    slopes: Floats, curves: Curves | None, encoding: Encoding, X: Floats
-) -> list[pd.DataFrame]:
+def term_effects(model: Any, X: Floats) -> list[pd.DataFrame]:
     """Return for each response the effect of each of the table's columns, and of each pair."""
-    effects = (X if curves is None else curves.basis.held(X)) * slopes[:, None]
-    names = np.array(encoding.names, dtype=object)[_owners(encoding)]
+    slopes, curves, encoding = np.atleast_2d(model.coef_), model.curves_, encoding_of(model)
+    effects = (filled(X, model.fill_values_) if curves is None else curves.basis.held(X)) * slopes[
+        :, None
+    ]
+    names = _column_names(encoding)
     if curves is not None:
         effects = np.concatenate([effects + curves.bend_effects(X), curves.product_effects(X)], 2)
-        names = np.append(names, names[curves.pairs[0]] + ":" + names[curves.pairs[1]])
+        names = np.append(names, _pair_names(curves, encoding))
     return [_summed(values, names) for values in effects]
 
 
@@ -62,8 +65,7 @@ def term_sizes(
     X = X[:: len(X) // _MOST_ROWS + 1]
     whole = curves.linear_predictor(slopes, X).std(axis=1, keepdims=True)
     whole[whole == 0] = 1
-    names = np.array(encoding.names, dtype=object)[_owners(encoding)]
-    labels = names[curves.pairs[0]] + ":" + names[curves.pairs[1]]
+    labels = _pair_names(curves, encoding)
     products = curves.product_effects(X) / whole[:, None]
     pairs = pd.concat([_summed(values, labels).std(ddof=0) for values in products], axis=1).max(
         axis=1
@@ -75,6 +77,15 @@ def _summed(values: Floats, names: Any) -> pd.DataFrame:
     """Add up the columns that share a name, as the levels of one column do."""
     frame = pd.DataFrame(values, columns=names)
     return frame if frame.columns.is_unique else frame.T.groupby(level=0, sort=False).sum().T
+
+
+def _column_names(encoding: Encoding) -> Any:
+    return np.array(encoding.names, dtype=object)[_owners(encoding)]
+
+
+def _pair_names(curves: Curves, encoding: Encoding) -> Any:
+    first, second = _column_names(encoding)[curves.pairs]
+    return first + ":" + second
 
 
 def _owners(encoding: Encoding) -> Indices:

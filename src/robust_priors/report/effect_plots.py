@@ -73,7 +73,7 @@ class _Effects:
 
     def __init__(self, model: Any, X: Any, response: int) -> None:
         self._model, self._response, self._encoding = model, response, encoding_of(model)
-        values = new_predictors(model, X, allow_nan=True)
+        values = new_predictors(model, X, allow_nan=model.fill_values_ is not None)
         self.X = values[:: len(values) // _MOST_ROWS + 1]
         self.columns = [column for column in self._encoding.columns if column.features]
         self.by_row = self._at(self.X)
@@ -96,8 +96,7 @@ class _Effects:
         return self._at(X)[column.name].to_numpy() - self.by_row[column.name].mean()
 
     def _at(self, X: Floats) -> pd.DataFrame:
-        slopes = np.atleast_2d(self._model.coef_)
-        return term_effects(slopes, self._model.curves_, self._encoding, X)[self._response]
+        return term_effects(self._model, X)[self._response]
 
 
 def _panels(figure: Figure | None, count: int) -> list[Axes]:

@@ -30,6 +30,8 @@ _OURS = "fitted"
 _MOST_CLASSES = 6
 # A difference of more standard errors than this is unlikely to be chance.
 _CLEAR = 2
+# With more rows, trying curves unasked would take many times as long as the rest of the page.
+_MOST_ROWS_TO_CURVE = 100_000
 
 _RIVAL_NAMES = {
     PUBLISHED: "Published",
@@ -66,6 +68,8 @@ def fit_page(model: Any, rows: Rows, provenance: Provenance) -> str:
     """Return the page for a model that was fitted to `rows`, which it tests anew."""
     classes = [str(label) for label in getattr(model, "classes_", ())]
     rows, others = rows.counted(bool(classes)), rivals(model)
+    if len(rows.y) > _MOST_ROWS_TO_CURVE:
+        others.pop(CURVED, None)
     held_out = hold_out({_OURS: model} | others, rows, model.random_state)
     given = given_coefficients(model.prior)
     names = {_OURS: "Updated" if given else "This model"} | _RIVAL_NAMES

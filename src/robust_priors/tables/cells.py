@@ -12,6 +12,7 @@ import pandas as pd
 from robust_priors._messages import listing
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.tables import dates, numerals
+from robust_priors.tables.decimals import DecimalEvidence
 from robust_priors.tables.labels import (
     MISSING,
     answer_key,
@@ -30,8 +31,6 @@ from robust_priors.tables.table import (
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
 
-# Rows that tell whether a column has fractions.
-_SAMPLE = 1000
 # With labels on this share of its rows and values, the others are stray codes.
 _MOSTLY = 0.75
 
@@ -202,42 +201,9 @@ class Cells:
             raise ValueError(f"{place}: {shown} {problem}. {remedy}.")
 
     @cached_property
-    def evident_decimal(self) -> Mark | None:
-        """The decimal mark that is stated, or that the table shows."""
-        if self._leaning is None and self.table.separator == ",":
-            # Where commas separate the cells, one between digits marks thousands.
-            grouped = (text[numerals.looks_numeric(text)].str.contains(",") for text in self._texts)
-            return "." if any(commas.any() for commas in grouped) else None
-        return self._leaning
-
-    @cached_property
-    def _leaning(self) -> Mark | None:
-        if self.decimal or self.table.decimal:
-            return self.decimal or self.table.decimal
-        texts = [text for text in self._texts if not self._may_list_options(text)]
-        lean = sum(map(numerals.comma_lean, texts)) - self._n_with_fractions
-        return "," if lean > 0 else "." if lean else None
-
-    @cached_property
-    def _shows_points(self) -> bool:
-        return self._n_with_fractions > 0 or any(numerals.comma_lean(t) < 0 for t in self._texts)
-
-    @cached_property
-    def _n_with_fractions(self) -> int:
-        """The columns that a text file's parser has read with a decimal point."""
-        if not self.table.separator or "," in (self.decimal, self.table.decimal):
-            return 0
-        columns = (column for _, column in self.table.cells.items() if holds_numbers(column))
-        return sum(bool((column.head(_SAMPLE) % 1 > 0).any()) for column in columns)
-
-    @cached_property
-    def _texts(self) -> list["pd.Series[str]"]:
-        """The distinct cells of each column of text that may hold numbers."""
-        return [
-            numerals.bare(pd.Series(column.dropna().unique()).astype("string"))
-            for name, column in self.table.cells.items()
-            if not (holds_numbers(column) or holds_times(column) or name in self.table.verbatim)
-        ]
+    def decimals(self) -> DecimalEvidence:
+        """What the table shows of its decimal mark."""
+        return DecimalEvidence(self.table, self.decimal)
 
     @cached_property
     def _kinds(self) -> dict[str, Kind]:
@@ -320,24 +286,17 @@ class Cells:
         if not (commas | text.str.contains(".", regex=False)).any():
             return False
         remedy = self._settled_by("--decimal . or ,", "numbers")
-        doubted = "," not in (self.evident_decimal, self.earlier_decimal) or self._shows_points
-        if self.may_hold_lists and doubted and self._may_list_options(text):
+        decimals = self.decimals
+        doubted = "," not in (decimals.likely, self.earlier_decimal) or decimals.has_points
+        if self.may_hold_lists and doubted and decimals.may_list_options(text):
             remedy = f"{self._settled_by('--decimal ,', 'numbers')}, or {self._levels_remedy}"
             self.refuse(name, commas, "may be a fraction or a list of answers", remedy)
         if lean := numerals.comma_lean(text):
             return lean > 0
-        mark = self._leaning or self.earlier_decimal or self.evident_decimal
+        mark = decimals.shown or self.earlier_decimal or decimals.likely
         if mark is None:
             self.refuse(name, commas, "may be a fraction or thousands", remedy)
         return mark == ","
-
-    def _may_list_options(self, text: "pd.Series[str]") -> bool:
-        lists = numerals.option_lists(text, rising=not self._shows_points)
-        if not lists or self.table.separator in {",", None} or self._shows_points:
-            return bool(lists)
-        # Where decimal commas are usual, it takes options that are also ticked alone.
-        options = {str(option) for options in lists for option in options}
-        return len(lists) > 1 and 2 * len(options.intersection(text)) > len(options)
 
     def _has_day_first(self, name: str, parts: pd.DataFrame, earlier: bool | None) -> bool | None:
         if parts.empty:

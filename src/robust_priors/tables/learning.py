@@ -70,7 +70,7 @@ def learn_encoding(
             columns.append(Column(name))
     used = [*names, roles.get("offset"), roles.get("exposure")]
     na = {name: list(codes) for name, codes in cells.na.items() if codes and name in used}
-    encoding = Encoding(columns, decimal=cells.evident_decimal, na=na, **roles)
+    encoding = Encoding(columns, decimal=cells.decimals.likely, na=na, **roles)
     if not encoding.feature_names:
         raise ValueError(f"{cells.table.source} has no column left to predict from.")
     if len(set(encoding.feature_names)) < len(encoding.feature_names):
