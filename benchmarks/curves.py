@@ -29,11 +29,11 @@ SETTINGS = [
 BOTH = {"smooth": True, "interactions": True}
 
 
-def boosting(task):
+def boosting(task, **settings):
     from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 
     kind = ExplainableBoostingRegressor if task == "regression" else ExplainableBoostingClassifier
-    return kind(outer_bags=4, n_jobs=1)
+    return kind(outer_bags=4, n_jobs=1, **settings)
 
 
 def contenders(task, peers):
@@ -45,7 +45,8 @@ def contenders(task, peers):
 
         quiet = {"verbose": False, "thread_count": 1, "allow_writing_files": False}
         forest = RandomForestRegressor if regressing else RandomForestClassifier
-        models["Explainable boosting"] = boosting(task)
+        # With its default number of pairs, one fit of 60 rows takes over 20 s.
+        models["Explainable boosting"] = boosting(task, interactions=10)
         models["CatBoost"] = (CatBoostRegressor if regressing else CatBoostClassifier)(**quiet)
         models["Random forest"] = forest(random_state=0)
     return models
@@ -84,7 +85,9 @@ def print_accuracy(entries, peers):
     others = list(contenders("regression", peers))[2:]
     print_header("Task, training rows", "Draws", "Curved", "Median", "Worst table", *others)
     for task, n_rows, repeats in SETTINGS:
-        repeats, chosen = peers or repeats, [entry for entry in entries if entry["task"] == task]
+        if peers:
+            repeats = peers if n_rows < 300 else max(peers // 2, 1)
+        chosen = [entry for entry in entries if entry["task"] == task]
         results = Parallel(-1)(delayed(table_losses)(e, n_rows, repeats, peers) for e in chosen)
         losses = {e["item"]: r for e, r in zip(chosen, results, strict=True) if len(r)}
         ratios = table_ratios(pd.concat(losses))

@@ -14,7 +14,8 @@ from problems import ESTIMATORS, MEANS, make, solve
 from scipy.special import expit, xlogy
 from sklearn.ensemble import BaggingClassifier
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge, RidgeCV
-from sklearn.model_selection import KFold
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -161,6 +162,19 @@ def test_the_grid_goes_on_while_the_loss_still_falls():
     y = rng.random(8000) < expit(X @ [100, -50])
     expected = LogisticRegression(C=np.inf, tol=1e-10, max_iter=1000).fit(X, y).coef_
     assert_allclose(PriorClassifier("zero").fit(X, y).coef_, expected, rtol=0.15)
+
+
+@quietly
+def test_nearly_separable_classes_keep_up_with_tuned_logistic_regression():
+    rng, losses = np.random.default_rng(0), np.zeros(2)
+    y = np.arange(530) % 2
+    for _ in range(8):
+        X = rng.standard_normal((530, 10)) + rng.standard_normal((530, 1)) / 2 + 2 * y[:, None]
+        grid = {"C": np.geomspace(1e-3, 1e4, 8)}
+        peer = GridSearchCV(LogisticRegression(max_iter=1000), grid, scoring="neg_log_loss")
+        for i, model in enumerate([PriorClassifier(), peer]):
+            losses[i] += log_loss(y[30:], model.fit(X[:30], y[:30]).predict_proba(X[30:]))
+    assert losses[0] < 1.05 * losses[1]
 
 
 class Overflowing:
