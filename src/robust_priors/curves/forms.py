@@ -36,7 +36,7 @@ _ROUGHNESS = 3.0
 # of the first bend over the slope's.
 HALFWAY, _SQUASH_VARIANCE = 0.5, 0.25
 
-_SLOPE, _BEND, _PRODUCT = range(3)
+_KINDS = _SLOPE, _BEND, _PRODUCT = range(3)
 _NO_PAIRS = np.empty((2, 0), np.intp)
 
 
@@ -152,7 +152,7 @@ class Forms:
         hierarchy, importance, residuals = self._hierarchy(additive), np.zeros(X.shape[1]), []
         for problem in uncompressed_problems(some, np.arange(len(rows))):
             relevance = self._relevance(problem.design, problem.residual, hierarchy)
-            importance += relevance.factors[3 : 3 + X.shape[1]]
+            importance += relevance.factors[len(_KINDS) :][: X.shape[1]]
             residuals.append(relevance.residual * np.sqrt(some.weights))
         usable = usable[np.argsort(-importance[usable], kind="stable")]
         return screening.likely_pairs(self.basis, X, usable, residuals, self.request.owners)
@@ -177,13 +177,13 @@ class Forms:
             np.full(n_pairs, _PRODUCT_SHARE / max(n_pairs, 1)),
         ]
         # Factors are numbered by kind, then by column, then by term.
-        none = np.full(n_columns + len(bent), -4)
+        first_column, none = len(_KINDS), np.full(n_columns + len(bent), -1)
         own = np.concatenate([columns, n_columns + bent, 2 * n_columns + np.arange(n_pairs)])
         factors = [
             np.repeat([_SLOPE, _BEND, _PRODUCT], [n_columns, len(bent), n_pairs]),
-            3 + np.concatenate([columns, bent, terms.pairs[0]]),
-            3 + np.concatenate([none, terms.pairs[1]]),
-            3 + n_columns + own,
+            first_column + np.concatenate([columns, bent, terms.pairs[0]]),
+            np.concatenate([none, first_column + terms.pairs[1]]),
+            first_column + n_columns + own,
         ]
         return Hierarchy(np.concatenate(variances), np.array(factors))
 

@@ -152,8 +152,8 @@ class PriorModel(BaseEstimator):
         >>> X = pd.DataFrame({"dose": np.linspace(0, 2, 50)})
         >>> model = PriorRegressor(smooth=True).fit(X, (X["dose"] - 1) ** 2)
         >>> effect = model.effects(X)["dose"] + model.intercept_
-        >>> effect[[12, 25, 37]].round(1).abs().tolist()
-        [0.3, 0.0, 0.3]
+        >>> np.allclose(effect, (X["dose"] - 1) ** 2, atol=0.05)
+        True
         """
         check_is_fitted(self)
         values = predictors.new_predictors(self, X, allow_nan=self.fill_values_ is not None)
