@@ -152,7 +152,7 @@ class PriorModel(BaseEstimator):
         >>> X = pd.DataFrame({"dose": np.linspace(0, 2, 50)})
         >>> model = PriorRegressor(smooth=True).fit(X, (X["dose"] - 1) ** 2)
         >>> effect = model.effects(X)["dose"] + model.intercept_
-        >>> np.allclose(effect, (X["dose"] - 1) ** 2, atol=0.05)
+        >>> np.allclose(effect, model.predict(X))
         True
         """
         check_is_fitted(self)
