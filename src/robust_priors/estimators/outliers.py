@@ -17,6 +17,7 @@ _MOST_COLUMNS_NAMED = 5
 # The longest tails of real measurements seldom reach this many ranges beyond the other cells.
 _GROSS_GAP = 4.0
 _CODES = [10**digits - below for digits in range(1, 7) for below in (1, 2)]
+_NEGATIVE_CODES = [-1, *(-code for code in _CODES if code != 8)]
 # A column of this many values, all at least this large, has no negative ones of its own.
 _SURELY_POSITIVE = 10
 
@@ -28,9 +29,7 @@ def suspects(
     extent = extent or Range.of(X, skip_nan=True)
     found = Extremes.of(X, extent).outliers if found is None else found
     slips = {each.column: each for each in found if _is_suspect(each.values, each.low, each.high)}
-    coded = (extent.high[:, None] == _CODES) | (
-        -extent.low[:, None] == [*_CODES[:1], 1, *_CODES[2:]]
-    )
+    coded = (extent.high[:, None] == _CODES) | (extent.low[:, None] == _NEGATIVE_CODES)
     for column in np.flatnonzero(coded.any(axis=1)).tolist() if isinstance(X, np.ndarray) else ():
         if column not in slips and (codes := _codes(X[:, column], column)):
             slips[column] = codes
@@ -115,8 +114,10 @@ def _sentence(
 def _codes(values: Floats, column: int) -> Outliers | None:
     """Find a code for missing at an end of a column, in however many rows."""
     for code in (np.nanmax(values), np.nanmin(values)):
+        if not (code == -1 or abs(code) in _CODES):
+            continue
         others = np.unique(values[(values != code) & ~np.isnan(values)])
-        if len(others) < 2 or not (code == -1 or abs(code) in _CODES):
+        if len(others) < 2:
             continue
         low, high = float(others[0]), float(others[-1])
         far = max(code - high, low - code) > OUTLIER_GAP * (high - low)
