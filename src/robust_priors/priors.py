@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+from scipy.optimize import brentq
 
 from robust_priors._caching import cached_property
 from robust_priors._typing import Floats, Indices
@@ -20,6 +21,8 @@ from robust_priors.solvers.sample import Sample
 VALIDITY_TIE = 1e-12
 # A smaller slack would pin its column at every theta and leave nothing for data to move.
 _SLACK_FLOOR = 2.0**-20
+# Log odds of this root mean square are past those of any classes that overlap.
+_SEPARATING_SCORE = 100.0
 
 
 class Anchor(NamedTuple):
@@ -48,7 +51,8 @@ class TrainingData:
     known_directions : ndarray of shape (n_columns,)
         The user's `directions`: +1, -1, or 0 where the sign is to be learned.
     response : int
-        With three or more classes, the position of the class being fitted; else 0.
+        With three or more classes, the position of the class being fitted; else 0. The priors of
+        this module are given all classes at once, as a slice, and every array a first axis.
     """
 
     def __init__(
@@ -56,14 +60,14 @@ class TrainingData:
         problem: Problem,
         sample: Sample,
         index: Indices,
-        response: int,
+        response: int | slice,
         scale: Floats,
         known_directions: Floats,
     ) -> None:
         self._problem, self._sample, self._index = problem, sample, index
         self.response = response
         self.scale = scale
-        self.known_directions = known_directions
+        self.known_directions = known_directions[response]
 
     @cached_property
     def X(self) -> Floats:
@@ -73,7 +77,7 @@ class TrainingData:
     @property
     def y(self) -> Floats:
         """The response; for a classifier, 1 for the class being fitted and 0 for the rest."""
-        return self._sample.y[self.response][self._index]
+        return self._sample.y[self.response][..., self._index]
 
     @property
     def weights(self) -> Floats:
@@ -83,7 +87,7 @@ class TrainingData:
     @property
     def offset(self) -> Floats:
         """The rows' offsets."""
-        return self._sample.offset[self.response][self._index]
+        return self._sample.offset[self.response][..., self._index]
 
     @property
     def n_observations(self) -> float:
@@ -96,10 +100,11 @@ class TrainingData:
 
         This is the correlation or, without an intercept, ``sum(x * y) / sum(|x * y|)``.
         """
-        design, residual = self._problem.design, self._problem.residual
+        design, residual = self._problem.design, self._problem.residual[self.response]
         if not self._sample.fit_intercept:
             return cue_validities(design.rows, residual)
-        return _tidy_ratio(residual @ design.rows, np.sqrt(design.squares * (residual @ residual)))
+        sizes = np.sqrt(design.squares * np.vecdot(residual, residual)[..., None])
+        return _tidy_ratio(residual @ design.rows, sizes)
 
     @cached_property
     def directions(self) -> Floats:
@@ -114,29 +119,38 @@ class TrainingData:
         """Return ``k * coef`` for the ``k >= 0`` that best fits these rows.
 
         ``k`` is the maximum-likelihood value or, where `coef` separates the classes,
-        Platt's finite one.
+        Platt's finite one. Of several classes, each gets its own.
         """
-        design = self._problem.design
-        scores = design.rows @ coef
-        norm = np.sqrt(scores @ scores)
+        design, problem = self._problem.design, self._problem
+        every = np.zeros((len(problem.residual), len(self.scale)))
+        every[self.response] = coef
+        scores = design.scores(every)
+        norms = np.sqrt(np.vecdot(scores, scores))
         # Columns that cancel each other leave only rounding error, which must not be fitted.
-        if norm <= VALIDITY_TIE * (np.sqrt(design.squares) @ np.abs(coef)):
-            return np.zeros_like(coef)
-        coordinate = self._problem.unpenalised(scores[:, None] / norm)[0]
-        return max(float(coordinate / norm), 0.0) * coef
+        norms[norms <= VALIDITY_TIE * (np.abs(every) @ np.sqrt(design.squares))] = np.inf
+        scores /= norms[:, None]
+        scales = np.maximum(problem.unpenalised(scores[:, None])[:, 0] / norms, 0.0)
+        return scales[self.response, None] * coef
+
+    def recalibrated(self, coef: Floats) -> Floats:
+        """Return the same as `rescaled`, but with one ``k`` for all classes."""
+        if coef.ndim == 1 or len(coef) == 1 or self._sample.loss.is_quadratic:
+            return self.rescaled(coef)
+        scale = _common_scale(self._problem, coef)
+        return coef * (scale if scale < np.inf else _common_scale(self._problem.smoothed(), coef))
 
     def unpenalised_coef(self) -> Floats:
         """Return the coefficients of the fit without a penalty, kept finite as in `rescaled`."""
         if self._sample.is_sparse:
             raise ValueError("A prior made from the unpenalised fit needs a dense X.")
         basis = ridge_basis(self._problem.design.rows, 1 / self.scale)
-        return basis.to_coef(self._problem.unpenalised(basis.vectors)[None])[0]
+        return basis.to_coef(self._problem.unpenalised(basis.vectors.T[None]))[self.response]
 
     def softened(self) -> "TrainingData":
         """Return these data with `rescaled` using Platt's scale even without separation."""
         softened = copy.copy(self)
         softened.validities = self.validities
-        softened._problem = self._problem.softened()
+        softened._problem = self._problem.smoothed()
         return softened
 
 
@@ -175,7 +189,7 @@ class Zero:
 
     def learn(self, data: TrainingData) -> Anchor:
         """Return a centre of zeros."""
-        return Anchor(np.zeros_like(data.scale))
+        return Anchor(np.zeros(data.known_directions.shape))
 
 
 @dataclass(frozen=True)
@@ -210,7 +224,7 @@ class TakeTheBest:
     def learn(self, data: TrainingData) -> Anchor:
         """Return the falling weights as both the centre and the slack."""
         ranks = validity_ranks(data.validities)
-        weights = float(self.phi) ** (ranks - ranks.max())
+        weights = float(self.phi) ** (ranks - ranks.max(axis=-1, keepdims=True))
         centre = data.rescaled(data.directions * weights / data.scale)
         return Anchor(centre, np.maximum(weights, _SLACK_FLOOR))
 
@@ -247,9 +261,12 @@ class Cautious:
     def learn(self, data: TrainingData) -> Anchor:
         """Return the heuristic's slack and its scaled-back centre."""
         centre, slack = self.heuristic.learn(data.softened())
-        signal = data.validities @ data.validities
-        chance = np.count_nonzero(data.validities[data.known_directions == 0]) / data.n_observations
-        return Anchor(centre * signal / (signal + chance) if chance else centre, slack)
+        signal = np.vecdot(data.validities, data.validities)
+        learned = (data.validities != 0) & (data.known_directions == 0)
+        chance = learned.sum(axis=-1) / data.n_observations
+        # Without a learned direction, chance adds nothing, whatever the signal.
+        share = 1 - chance / np.maximum(signal + chance, np.finfo(float).tiny)
+        return Anchor(centre * share[..., None], slack)
 
 
 @dataclass(frozen=True, eq=False)
@@ -275,7 +292,7 @@ class Fixed:
     def learn(self, data: TrainingData) -> Anchor:
         """Return the coefficients, rescaled if that was asked for."""
         coef = np.atleast_2d(np.asarray(self.coef, dtype=float))[data.response]
-        return Anchor(data.rescaled(coef) if self.rescale else coef)
+        return Anchor(data.recalibrated(coef) if self.rescale else coef)
 
 
 @dataclass(frozen=True)
@@ -288,9 +305,15 @@ class PermutedOLS:
     def learn(self, data: TrainingData) -> Anchor:
         """Return the standardised unpenalised coefficients in a random order."""
         standardised = data.unpenalised_coef() * data.scale
-        return Anchor(
-            np.random.default_rng(self.random_state).permutation(standardised) / data.scale
-        )
+        order = np.random.default_rng(self.random_state).permutation(len(data.scale))
+        return Anchor(standardised[..., order] / data.scale)
+
+
+def learns_together(prior: Prior) -> bool:
+    """Tell whether a prior can be learned for all classes or targets at once."""
+    if type(prior) is Cautious:
+        return learns_together(prior.heuristic)
+    return type(prior) in {Zero, Tallying, TakeTheBest, Correlation, Fixed, PermutedOLS}
 
 
 def cue_validities(cues: Floats, outcome: Floats) -> Floats:
@@ -305,8 +328,25 @@ def cue_directions(validities: Floats, known_directions: Floats) -> Floats:
 
 def validity_ranks(validities: Floats) -> Indices:
     """Count, for each cue, the cues of smaller absolute validity."""
-    sizes = np.abs(validities)
-    return np.sort(sizes).searchsorted(sizes - VALIDITY_TIE)
+    if validities.ndim > 1:
+        return np.array([validity_ranks(row) for row in validities])
+    order, ranks = np.abs(validities).argsort(), np.empty(len(validities), np.intp)
+    sizes = np.abs(validities[order])
+    ranks[order] = sizes.searchsorted(sizes - VALIDITY_TIE)
+    return ranks
+
+
+def _common_scale(problem: Problem, coef: Floats) -> float:
+    """Return the best multiple of all classes' `coef`, or infinity if they separate the classes."""
+    scores = problem.design.scores(coef - coef.mean(axis=0))
+
+    def fall(scale: float) -> float:
+        return float(np.vdot(problem.residual_about(scale * coef), scores))
+
+    if fall(0.0) <= VALIDITY_TIE * np.abs(scores).sum():
+        return 0.0
+    most = _SEPARATING_SCORE * np.sqrt(problem.design.total_weight / np.vdot(scores, scores))
+    return brentq(fall, 0.0, most, xtol=1e-14 * most) if fall(most) < 0 else np.inf
 
 
 def _tidy_ratio(numerator: Floats, denominator: Floats) -> Floats:

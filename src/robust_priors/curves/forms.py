@@ -22,9 +22,9 @@ from robust_priors.curves.basis import N_COSINES, Basis
 from robust_priors.curves.relevance import Hierarchy, Relevance, learn_relevance
 from robust_priors.curves.terms import Terms
 from robust_priors.priors import Anchor, Cautious, TrainingData
-from robust_priors.selection.fold import Fold, Plan
+from robust_priors.selection.training import Plan, Training
 from robust_priors.solvers.design import Design
-from robust_priors.solvers.problem import Poser, uncompressed_problems
+from robust_priors.solvers.poser import Poser, uncompressed_problem
 from robust_priors.solvers.sample import Sample
 
 # Before the rows are seen, all bends together and all products together are expected to explain
@@ -91,7 +91,7 @@ class Forms:
     def pose(self, train: Indices, *, interacting: bool) -> Posed:
         """Choose the terms and learn their slacks on the rows `train`."""
         plan = replace(self.plan, priors=[self.plan.priors[i] for i in self.lead_priors])
-        anchors = Fold(plan, Poser(self.straight), train).anchors
+        straight = Training.of(plan, Poser(self.straight), train)
         terms = Terms(screening.bent_columns(self.basis, self.sample, train), _NO_PAIRS)
         if interacting:
             terms = terms._replace(pairs=self._pairs(terms, train))
@@ -101,20 +101,21 @@ class Forms:
         def padded(values: Floats, value: float) -> Floats:
             return np.concatenate([values, np.full((*values.shape[:-1], n_added), value)], axis=-1)
 
-        problems, hierarchy = poser.problems(train), self._hierarchy(terms)
-        learned = []
-        for prior, by_response in zip(plan.priors, anchors, strict=True):
-            known = []
-            for problem, (centre, slack) in zip(problems, by_response, strict=True):
-                # The first bends turn the centre back, so that it is the prior's straight line.
-                turned = -HALFWAY * centre[terms.bent]
-                centre = np.concatenate([centre, turned, np.zeros(n_added - len(turned))])
-                relevance = self._relevance(
-                    problem.design, problem.residual_about(centre), hierarchy
-                )
-                sd = np.sqrt(relevance.variances * len(self.basis.sd))
-                known.append(Anchor(centre, sd if slack is None else sd * padded(slack, 1.0)))
-            learned.append(_Known(prior.name, known))
+        problem, hierarchy, learned = poser.problem(train), self._hierarchy(terms), []
+        for position, prior in enumerate(plan.priors):
+            centre, slack = straight.anchor(position)
+            # The first bends turn the centre back, so that it is the prior's straight line.
+            turned = -HALFWAY * centre[:, terms.bent]
+            centre = padded(centre, 0.0)
+            centre[:, len(self.basis.sd) :][:, : len(terms.bent)] = turned
+            variances = [
+                self._relevance(problem.design, residual, hierarchy).variances
+                for residual in problem.residual_about(centre)
+            ]
+            sd = np.sqrt(np.array(variances) * len(self.basis.sd))
+            learned.append(
+                _Known(prior.name, centre, sd if slack is None else sd * padded(slack, 1.0))
+            )
         bounds = plan.bounds and (padded(plan.bounds[0], -np.inf), padded(plan.bounds[1], np.inf))
         plan = replace(
             plan, priors=learned, directions=padded(plan.directions, 0.0), bounds=bounds,
@@ -150,8 +151,9 @@ class Forms:
         X = self.sample.X[rows]
         some = replace(self.sample.take(rows), X=self._design(additive, X))
         hierarchy, importance, residuals = self._hierarchy(additive), np.zeros(X.shape[1]), []
-        for problem in uncompressed_problems(some, np.arange(len(rows))):
-            relevance = self._relevance(problem.design, problem.residual, hierarchy)
+        problem = uncompressed_problem(some, np.arange(len(rows)))
+        for residual in problem.residual:
+            relevance = self._relevance(problem.design, residual, hierarchy)
             importance += relevance.factors[len(_KINDS) :][: X.shape[1]]
             residuals.append(relevance.residual * np.sqrt(some.weights))
         usable = usable[np.argsort(-importance[usable], kind="stable")]
@@ -193,7 +195,8 @@ class _Known:
     """A prior that has been learned on its fold already."""
 
     name: str
-    anchors: list[Anchor]  # one for each response
+    centre: Floats  # (predictors, columns)
+    slack: Floats
 
     def learn(self, data: TrainingData) -> Anchor:
-        return self.anchors[data.response]
+        return Anchor(self.centre[data.response], self.slack[data.response])

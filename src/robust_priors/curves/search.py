@@ -13,12 +13,11 @@ from robust_priors.curves.basis import N_COSINES, Basis
 from robust_priors.curves.forms import HALFWAY, Forms, Request
 from robust_priors.curves.terms import Curves, Terms
 from robust_priors.selection.cross_validation import Losses
-from robust_priors.selection.fold import Plan
 from robust_priors.selection.folds import Folds
 from robust_priors.selection.search import Candidates, Scored, Search, Select, score, weigh
+from robust_priors.selection.training import Plan
 from robust_priors.selection.weighing import log_evidence
-from robust_priors.solvers.families import Family
-from robust_priors.solvers.problem import Poser
+from robust_priors.solvers.poser import Poser
 from robust_priors.solvers.sample import Sample
 
 # A form whose log evidence lies this far below the best has no weight to speak of.
@@ -90,11 +89,11 @@ def _beliefs(fitted: Sequence[_Fitted], sample: Sample) -> Floats:
     if len(fitted) == 1:
         return beliefs[0]
     losses = np.concatenate([form.scored.losses.mean for form in fitted])
-    evidence = log_evidence(losses, sample.family, sample.n_observations)
+    evidence = log_evidence(losses, sample)
     parts = np.split(evidence, np.cumsum(list(map(len, beliefs)))[:-1])
     for form, belief, part in zip(fitted, beliefs, parts, strict=True):
         belief *= np.exp(-max(logsumexp(part, b=belief), -_HOPELESS) * 2 / 3)
-        if form.terms is not None and sample.family is Family.BINOMIAL:
+        if form.terms is not None and not sample.loss.is_quantity:
             belief *= _BENDS_OF_CLASSES
     return np.concatenate(beliefs)
 
@@ -119,7 +118,7 @@ def _pooled(fitted: Sequence[_Fitted], sample: Sample) -> Scored:
             centres=np.concatenate([each.centres[..., :n_columns] for each in candidates]),
             **{
                 name: joined(candidates, name)
-                for name in ("thetas", "intercept", "n_iter", "status")
+                for name in ("thetas", "intercept", "n_iter", "gap", "status")
             },
         ),
         Losses(

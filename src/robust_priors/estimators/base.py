@@ -23,10 +23,10 @@ from robust_priors.estimators import arguments, inputs, predictors, shapes
 from robust_priors.estimators.observations import Observations, Response
 from robust_priors.estimators.outliers import suspects, warn_of_outliers, without_suspects
 from robust_priors.priors import Fixed, Zero
-from robust_priors.selection.fold import Plan
 from robust_priors.selection.folds import Folds
 from robust_priors.selection.ranges import Extremes
 from robust_priors.selection.search import Search, Select, search
+from robust_priors.selection.training import Plan
 from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.solvers.path import Status, Stopping
 from robust_priors.solvers.sample import Sample, filled
@@ -100,7 +100,7 @@ class PriorModel(BaseEstimator):
         y = inputs.checked_target(y, table.values.shape[0])
         weights = inputs.checked_weights(sample_weight, len(y), counts=self.weight_kind == "counts")
         response = self._response(y, weights)
-        plan = self._plan(table.columns, len(response.y))
+        plan = self._plan(table.columns, len(response.loss.y))
         thetas = arguments.resolve_thetas(self.theta)
         hedged = self._hedges(plan)
         if hedged:

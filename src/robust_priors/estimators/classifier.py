@@ -12,7 +12,8 @@ from robust_priors._typing import Floats
 from robust_priors.estimators.base import PriorModel
 from robust_priors.estimators.inputs import encoded_classes
 from robust_priors.estimators.observations import Response
-from robust_priors.solvers.families import Family, class_log_probabilities
+from robust_priors.losses.binomial import Binomial, log_expit
+from robust_priors.losses.multinomial import Multinomial, log_softmax
 from robust_priors.solvers.path import Stopping
 
 
@@ -20,8 +21,8 @@ class PriorClassifier(ClassifierMixin, PriorModel):
     """Logistic regression whose coefficients shrink toward a prior instead of zero.
 
     It takes the parameters of `PriorRegressor`, and has its attributes. With two classes,
-    coefficients and directions speak of ``classes_[1]``. Three or more are fitted one against
-    the rest with one shared selection; coefficients and directions then have a row for each.
+    coefficients and directions speak of ``classes_[1]``. Three or more get a multinomial model,
+    whose coefficients and directions have a row for each class.
 
     Parameters
     ----------
@@ -33,6 +34,9 @@ class PriorClassifier(ClassifierMixin, PriorModel):
     classes_ : ndarray of shape (n_classes,)
     coef_, prior_coef_ : ndarray of shape (1, n_columns) or (n_classes, n_columns)
     intercept_ : ndarray of shape (1,) or (n_classes,)
+    one_vs_rest_ : bool
+        Whether each row of `coef_` gives the log odds of its class against the rest, as in a model
+        file of format 1.
 
     Examples
     --------
@@ -88,21 +92,23 @@ class PriorClassifier(ClassifierMixin, PriorModel):
         self.random_state = random_state
 
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
-        """Return the log odds of ``classes_[1]``, or of each class against the rest."""
+        """Return the log odds of ``classes_[1]``, or of each class up to a constant."""
         eta = self._linear_predictor(X, offset)
         return eta[0] if len(eta) == 1 else eta.T
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         """Return the logarithm of `predict_proba`."""
         eta = self._linear_predictor(X, offset)
-        return class_log_probabilities(np.vstack([-eta, eta]) if len(eta) == 1 else eta).T
+        if len(eta) == 1:
+            return log_expit(np.vstack([-eta, eta])).T
+        return log_softmax(log_expit(eta) if self.one_vs_rest_ else eta).T
 
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """Return each row's probability of each class: (n_rows, n_classes)."""
         eta = self._linear_predictor(X, offset)
         if len(eta) == 1:
-            return Family.BINOMIAL.mean(np.vstack([-eta, eta])).T
-        return np.exp(class_log_probabilities(eta)).T
+            return Binomial.mean(np.vstack([-eta, eta])).T
+        return Multinomial.mean(log_expit(eta) if self.one_vs_rest_ else eta).T
 
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """Return each row's most probable class; at even odds, the first."""
@@ -120,8 +126,10 @@ class PriorClassifier(ClassifierMixin, PriorModel):
             * self._class_weights(np.bincount(codes, sample_weight, len(self.classes_)))[codes]
         )
         indicators = (codes == np.arange(len(self.classes_))[:, None]).astype(float)
-        responses = indicators[1:] if len(indicators) == 2 else indicators
-        return Response(Family.BINOMIAL, responses, weights, codes)
+        self.one_vs_rest_ = False
+        if len(indicators) == 2:
+            return Response(Binomial(indicators[1:], weights), codes)
+        return Response(Multinomial(indicators, weights), codes)
 
     def _class_weights(self, totals: Any) -> Floats:
         if self.class_weight is None:

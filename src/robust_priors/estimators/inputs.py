@@ -60,15 +60,6 @@ def checked_weights(sample_weight: Any, n_rows: int, *, counts: bool = False) ->
     return weights
 
 
-def check_counts(y: Floats, weights: Floats) -> None:
-    """Raise unless `y` can be the response of a Poisson model."""
-    if y.min() < 0:
-        row = np.argmax(y < 0)
-        raise ValueError(f"Poisson counts cannot be negative, but y is {y[row]:g} in row {row}.")
-    if not weights @ y:
-        raise ValueError("A Poisson model needs at least one count above 0, but y has none.")
-
-
 def checked_offset(offset: Any, n_rows: int, n_responses: int) -> Floats:
     """Return the offset as (responses, rows)."""
     if offset is None:

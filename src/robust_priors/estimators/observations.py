@@ -12,10 +12,10 @@ from robust_priors.estimators.inputs import checked_offset
 from robust_priors.estimators.outliers import describe_outliers, describe_response
 from robust_priors.estimators.predictors import Predictors
 from robust_priors.estimators.splitting import checked_groups, resolve_folds, resolve_units
+from robust_priors.losses import Loss
 from robust_priors.selection.folds import Folds
 from robust_priors.selection.ranges import Extremes, Outliers, Range
 from robust_priors.selection.units import Units
-from robust_priors.solvers.families import Family
 from robust_priors.solvers.sample import Sample, filled, observed_means
 from robust_priors.tables.encoding import Encoding
 
@@ -24,9 +24,7 @@ from robust_priors.tables.encoding import Encoding
 class Response:
     """The target, as numbers."""
 
-    family: Family
-    y: Floats  # (responses, rows)
-    weights: Floats  # (rows,), class weights included
+    loss: Loss  # its weights include any class weights
     classes: Indices | None = None  # (rows,), to stratify by
 
 
@@ -51,20 +49,18 @@ class Observations:
         """Gather the rows as a model's settings ask. `weights` are the user's own."""
         kept, groups = weights > 0, checked_groups(groups, len(weights))
         rows = slice(None) if np.count_nonzero(kept) == len(kept) else kept
-        given, y = predictors.values[rows], response.y[:, rows]
+        given, loss = predictors.values[rows], response.loss.take(rows)
         imputing = model.missing == "impute"
-        fill_values = observed_means(given, response.weights[rows]) if imputing else None
+        fill_values = observed_means(given, loss.weights) if imputing else None
         X = filled(given, fill_values)
         units = resolve_units(
-            X, y, weights[rows], model.weight_kind, None if groups is None else groups[rows],
+            X, loss.y, weights[rows], model.weight_kind, None if groups is None else groups[rows],
             own_folds=selecting and isinstance(model.cv, Integral | None),
         )  # fmt: skip
         sample = Sample(
             X=X,
-            y=y,
-            weights=response.weights[rows],
-            offset=checked_offset(offset, len(kept), len(y))[:, rows],
-            family=response.family,
+            loss=loss,
+            offset=checked_offset(offset, len(kept), len(loss.y))[:, rows],
             fit_intercept=bool(model.fit_intercept),
             n_observations=units.n_observations,
             with_gaps=None if X is given else given,

@@ -10,9 +10,9 @@ from sklearn.utils import Tags
 from robust_priors._messages import check_choice
 from robust_priors._typing import Floats
 from robust_priors.estimators.base import PriorModel
-from robust_priors.estimators.inputs import check_counts, checked_numbers
+from robust_priors.estimators.inputs import checked_numbers
 from robust_priors.estimators.observations import Response
-from robust_priors.solvers.families import Family
+from robust_priors.losses import REGRESSION_FAMILIES, Loss
 from robust_priors.solvers.path import Stopping
 
 
@@ -183,14 +183,13 @@ class PriorRegressor(RegressorMixin, PriorModel):
         return tags
 
     def _response(self, y: NDArray[Any], sample_weight: Floats) -> Response:
-        values = checked_numbers("y", y, len(y))
-        if self._family() is Family.POISSON:
-            check_counts(values, sample_weight)
-        return Response(self._family(), values[None], sample_weight)
+        loss = self._family()(checked_numbers("y", y, len(y))[None], sample_weight)
+        loss.check()
+        return Response(loss)
 
-    def _family(self) -> Family:
-        check_choice("family", self.family, ["gaussian", "poisson"])
-        return Family[self.family.upper()]
+    def _family(self) -> type[Loss]:
+        check_choice("family", self.family, list(REGRESSION_FAMILIES))
+        return REGRESSION_FAMILIES[self.family]
 
     def _shaped(self, values: Floats, axis: int) -> Any:
         return values.squeeze(axis)[()]

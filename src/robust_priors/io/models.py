@@ -37,7 +37,7 @@ _HEURISTIC = frozenset({"n_features_in_", "classes_", "validities_", "directions
 # What each estimator has learned. `feature_names_in_` joins these if X had names.
 _FITTED: dict[type, frozenset[str]] = {
     PriorRegressor: _LINEAR,
-    PriorClassifier: _LINEAR | {"classes_"},
+    PriorClassifier: _LINEAR | {"classes_", "one_vs_rest_"},
     BayesianRegressor: _BAYESIAN,
     BayesianClassifier: _BAYESIAN | {"classes_"},
     TallyingClassifier: _HEURISTIC,
@@ -122,7 +122,7 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"{document['format_version']!r} is not a format version")
     if document["format_version"] == 1:
         columns, fitted = document["columns"], document["fitted"]
-        fitted |= dict.fromkeys(_SINCE_FORMAT_2)
+        fitted |= dict.fromkeys(_SINCE_FORMAT_2) | {"one_vs_rest_": True}
         # Such a model met a workbook's 76% as 0.76, and two-digit years from 1977 on.
         document["reading"] = {"percent_unit": 0.01}
         # Only the command named a target, and only its models have a table of their own.

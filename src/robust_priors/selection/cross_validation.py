@@ -1,29 +1,28 @@
 """The held-out deviance of every prior at every theta."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from robust_priors._caching import cached_property
 from robust_priors._typing import Flags, Floats, Indices
-from robust_priors.selection.fold import Fold, Plan
+from robust_priors.losses import Loss
 from robust_priors.selection.folds import LARGE_TABLE, Split
 from robust_priors.selection.ranges import Range, doubtful_columns
-from robust_priors.solvers.families import Family, class_log_probabilities
+from robust_priors.selection.training import Plan, Training
 from robust_priors.solvers.path import Path, Status
-from robust_priors.solvers.problem import Poser
+from robust_priors.solvers.poser import Poser
 from robust_priors.solvers.sample import Sample, filled, observed_means
 
 # Predictions scored at a time: few enough to stay in cache.
 _BLOCK_ENTRIES = 65536
 # A held-out loss is uncertain in its second or third digit, so costly folds need not give seven.
-_LARGE_FOLD_SLACK = 100.0
-# Newton's method for ridge goes on to take the step that met its tolerance, and gains a digit.
-_LARGE_RIDGE_FOLD_SLACK = 1000.0
+# Ridge's gap is a true bound, and a lasso's may be only a KKT violation. A measurement's noise can
+# be a small share of its spread, to which the gap is relative.
+_LOOSER_RIDGE, _LOOSER_LASSO, _LOOSER_GAUSSIAN_RIDGE = 1000.0, 100.0, 10.0
 
 
 class Score(NamedTuple):
@@ -71,72 +70,127 @@ class CrossValidation:
     @cached_property
     def _doubtful_response(self) -> bool:
         sample = self.poser.sample
-        numeric = sample.family is not Family.BINOMIAL
+        numeric = sample.loss.is_quantity
         return numeric and bool(doubtful_columns(sample.net_response[:, None]).size)
 
-    def score(self, grids: Sequence[Floats], split: Split) -> Score:
-        """Score each prior on its grid."""
+    def fold(self, split: Split) -> "Fold":
+        """Learn what the training rows of a split can tell."""
         train, test = split
         plan, poser = (self.plan, self.poser) if self.repose is None else self.repose(train)
         if math.prod(poser.sample.X.shape) >= LARGE_TABLE:
-            ridge = plan.is_dense_ridge(poser.sample)
-            slack = _LARGE_RIDGE_FOLD_SLACK if ridge else _LARGE_FOLD_SLACK
-            plan = replace(plan, stopping=plan.stopping.loosened(slack))
+            ridge = _LOOSER_GAUSSIAN_RIDGE if poser.sample.loss.is_quadratic else _LOOSER_RIDGE
+            factor = ridge if plan.is_ridge else _LOOSER_LASSO
+            plan = replace(plan, stopping=plan.stopping.loosened(factor))
         if (with_gaps := poser.sample.with_gaps) is not None:
             means = observed_means(with_gaps[train], poser.sample.weights[train])
             poser = Poser(replace(poser.sample, X=filled(with_gaps, means)))
-        sample, fold = poser.sample, Fold(plan, poser, train)
-        share = fold.design.total_weight / sample.total_weight
-        paths = fold.paths([thetas * share for thetas in grids])
-        deviances = partial(_deviances, sample.family, paths, fold.design.origin)
-        seen = _SeenRange.of(sample, train, self.doubtful, self._doubtful_response)
+        seen = SeenRange.of(poser.sample, train, self.doubtful, self._doubtful_response)
+        return Fold(Training.of(plan, poser, train), poser.sample, test, seen)
 
-        total = np.zeros(len(paths[0].level))
-        block_rows = max(_BLOCK_ENTRIES // (len(total) * len(paths)), 64)
-        if sample.is_sparse:
+    def score(self, grids: Sequence[Floats], split: Split) -> Score:
+        """Score each prior on its grid."""
+        fold = self.fold(split)
+        path = fold.training.paths([thetas * fold.share for thetas in grids])
+        total = np.zeros(len(path.coef))
+        block_rows = max(_BLOCK_ENTRIES // path.intercept.size, 64)
+        if fold.sample.is_sparse:
             # Each product with a sparse block copies the coefficients, so it gets few blocks.
-            block_rows = max(block_rows, sample.X.shape[1])
-        # A candidate that overflows is left with no weight.
+            block_rows = max(block_rows, fold.sample.X.shape[1])
+        for rows in fold.held_out(block_rows):
+            with np.errstate(over="ignore", invalid="ignore"):
+                total += rows.deviances(path) @ rows.loss.weights
+        weight = float(fold.sample.weights[fold.test].sum())
+        return Score(total / weight, weight, path.status == Status.ITERATION_LIMIT)
+
+
+class Fold(NamedTuple):
+    """The training rows of one split, and those that it holds out."""
+
+    training: Training
+    sample: Sample
+    test: Indices
+    seen: "SeenRange"
+
+    @property
+    def share(self) -> float:
+        """The training rows' share of all weight, by which theta is multiplied."""
+        return self.training.design.total_weight / self.sample.total_weight
+
+    def held_out(self, block_rows: int) -> Iterator["HeldOutRows"]:
+        """Yield the held-out rows in blocks."""
+        sample, origin = self.sample, self.training.design.origin
+        for start in range(0, len(self.test), block_rows):
+            rows = self.test[start : start + block_rows]
+            X, loss, offset = sample.X[rows], sample.loss.take(rows), sample.offset[:, rows]
+            clipped = self.seen.clip(X, loss, offset)
+            yield HeldOutRows.of(
+                X, loss, offset, origin, clipped and HeldOutRows.of(*clipped, offset, origin)
+            )
+
+
+class HeldOutRows(NamedTuple):
+    """Some rows, ready to score paths whose intercepts are at a design's origin."""
+
+    X: Any  # less the origin, unless it is sparse
+    loss: Loss
+    offset: Floats
+    origin: Floats | None  # if X is sparse
+    clipped: "HeldOutRows | None"  # the same, with any outliers moved into the training range
+
+    @classmethod
+    def of(
+        cls,
+        X: Any,
+        loss: Loss,
+        offset: Floats,
+        origin: Floats,
+        clipped: "HeldOutRows | None" = None,
+    ) -> "HeldOutRows":
+        """Centre the rows."""
+        dense = isinstance(X, np.ndarray)
+        return cls(X - origin if dense else X, loss, offset, None if dense else origin, clipped)
+
+    def deviances(self, path: Path) -> Floats:
+        """Return the deviances (candidates, rows). A candidate that overflows gets NaN or inf."""
         with np.errstate(over="ignore", invalid="ignore"):
-            for start in range(0, len(test), block_rows):
-                rows = test[start : start + block_rows]
-                X, y, offset = sample.X[rows], sample.y[:, rows], sample.offset[:, rows]
-                deviance = deviances(X, y, offset)
-                if clipped := seen.clip(X, y, offset):
-                    # An outlier may be real or a slip. Scored by the reading that suits each
-                    # candidate better, it cannot outweigh all the other rows in either case.
-                    deviance = np.fmin(deviance, deviances(*clipped, offset))
-                total += deviance @ sample.weights[rows]
-        weight = float(sample.weights[test].sum())
-        hit_limit = np.any([path.status == Status.ITERATION_LIMIT for path in paths], axis=0)
-        return Score(total / weight, weight, hit_limit)
+            eta = path.coef.reshape(-1, path.coef.shape[-1]) @ self.X.T
+            eta = eta.reshape(*path.intercept.shape, -1)
+            shift = 0.0 if self.origin is None else path.coef @ self.origin
+            eta += (path.intercept - shift)[..., None]
+            if self.offset.any():
+                eta += self.offset
+            deviances = self.loss.deviance(eta)
+        # An outlier may be real or a slip. Scored by the reading that suits each candidate
+        # better, it cannot outweigh all the other rows in either case.
+        return (
+            deviances if self.clipped is None else np.fmin(deviances, self.clipped.deviances(path))
+        )
 
 
-class _SeenRange(NamedTuple):
+class SeenRange(NamedTuple):
     """The range of a fold's training rows, wherever other rows may hold outliers to it."""
 
-    family: Family
     columns: Indices
     predictors: Range | None  # of those columns
     response: Range | None  # apart from its offset
 
     @classmethod
-    def of(cls, sample: Sample, train: Indices, columns: Indices, response: bool) -> "_SeenRange":
+    def of(cls, sample: Sample, train: Indices, columns: Indices, response: bool) -> "SeenRange":
+        """Measure the given columns, and the response if asked."""
         X = sample.X if sample.is_sparse else sample.X[:, columns]
         return cls(
-            sample.family,
             columns,
             Range.of(X[train]) if columns.size else None,
             Range.of(sample.net_response[train, None]) if response else None,
         )
 
-    def clip(self, X: Any, y: Floats, offset: Floats) -> tuple[Any, Floats] | None:
+    def clip(self, X: Any, loss: Loss, offset: Floats) -> tuple[Any, Loss] | None:
         """Move the outliers of some rows to the nearest value seen; None if there are none."""
-        clipped_X, clipped_y = X, y
+        clipped_X, clipped_loss = X, loss
         if self.response is not None:
-            net = self.family.without_offset(y, offset)
+            net = loss.net_of(offset)
             if (clipped := self.response.clip_outliers(net)) is not net:
-                clipped_y = self.family.with_offset(clipped, offset)
+                clipped_loss = loss.with_net(clipped, offset)
         if (seen := self.predictors) is not None and isinstance(X, np.ndarray):
             cells = X[:, self.columns]
             if (clipped := seen.clip_outliers(cells)) is not cells:
@@ -146,23 +200,4 @@ class _SeenRange(NamedTuple):
             clipped = Range(seen.low[X.indices], seen.high[X.indices]).clip_outliers(X.data)
             if clipped is not X.data:
                 clipped_X = type(X)((clipped, X.indices, X.indptr), X.shape)
-        return None if clipped_X is X and clipped_y is y else (clipped_X, clipped_y)
-
-
-def _deviances(
-    family: Family, paths: Sequence[Path], origin: Floats, X: Any, y: Floats, offset: Floats
-) -> Floats:
-    """Return the deviances (candidates, rows) of some rows, for paths about `origin`."""
-    levels = [path.level for path in paths]
-    if isinstance(X, np.ndarray):
-        X = X - origin
-    else:
-        levels = [path.level - path.coef @ origin for path in paths]
-    eta = [path.coef @ X.T for path in paths]  # (responses, candidates, rows)
-    for values, level, shift in zip(eta, levels, offset, strict=True):
-        values += level[:, None]
-        if shift.any():
-            values += shift
-    if len(paths) == 1:
-        return family.deviance(y[0], eta[0])
-    return -2 * np.einsum("ktr,kr->tr", class_log_probabilities(np.array(eta)), y)
+        return None if clipped_X is X and clipped_loss is loss else (clipped_X, clipped_loss)

@@ -5,16 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from robust_priors._typing import Floats
-from robust_priors.solvers.families import Family
 
 # The largest finite theta, over the sum of the column sizes: it leaves 1% of any direction.
 _TOP = 1e2
-# The smallest theta, over the smallest column size. A Gaussian response can be nearly free of
-# noise, and then needs nearly no penalty; the other families gain nothing from going as deep.
-_DEPTH = {Family.GAUSSIAN: 1e-8, Family.BINOMIAL: 1e-4, Family.POISSON: 1e-5}
-# Those depths allow for this variance inflation. Columns that are more nearly collinear hide a
-# direction which only a deeper theta frees, and no held-out loss above it shows that.
-_USUAL_COLLINEARITY = 1e2
+# A family's `grid_depth` allows for this variance inflation. Columns that are more nearly collinear
+# hide a direction which only a deeper theta frees, and no held-out loss above it shows that.
+USUAL_COLLINEARITY = 1e2
 # An average is smooth in theta and needs few of them; choosing one needs more.
 _PER_DECADE_TO_AVERAGE = 2
 _PER_DECADE_TO_CHOOSE = 8
@@ -49,9 +45,9 @@ class ThetaScale:
         smallest = float(column_sizes.min()) * _freeing(collinearity)
         return cls(smallest, _MEDIAN * total / n_observations, total)
 
-    def grid(self, family: Family, *, averaging: bool) -> Floats:
+    def grid(self, depth: float, *, averaging: bool) -> Floats:
         """Return decreasing thetas, from the prior itself to a nearly unpenalised fit."""
-        top, bottom = np.log10(_TOP * self.total), np.log10(_DEPTH[family] * self.smallest)
+        top, bottom = np.log10(_TOP * self.total), np.log10(depth * self.smallest)
         density = _PER_DECADE_TO_AVERAGE if averaging else _PER_DECADE_TO_CHOOSE
         # The margin keeps a whole number of steps from turning on rounding error.
         n_steps = np.ceil((top - bottom) * density - 1e-6)
@@ -64,7 +60,7 @@ class TunedScale:
 
     median: float  # at which the slack is the prior's standard deviation
 
-    def grid(self, family: Family, *, averaging: bool) -> Floats:
+    def grid(self, depth: float, *, averaging: bool) -> Floats:
         """Return decreasing thetas: the prior itself, and some decades about the median."""
         density = _PER_DECADE_TO_AVERAGE if averaging else _PER_DECADE_TO_CHOOSE
         steps = np.arange(_TUNED_DECADES * density, -_TUNED_DECADES * density - 1, -1)
@@ -94,7 +90,7 @@ class L1Scale:
             lowest = min(lowest, depth * smallest / (1 - l1_ratio))
         return cls(largest, float(lowest), 2 * largest / np.sqrt(n_observations))
 
-    def grid(self, family: Family, *, averaging: bool) -> Floats:
+    def grid(self, depth: float, *, averaging: bool) -> Floats:
         """Return decreasing thetas, from the prior itself to a nearly unpenalised fit."""
         count = max(_L1_THETAS, int(_PER_DECADE_TO_CHOOSE * np.log10(self.largest / self.lowest)))
         return np.append(
@@ -109,7 +105,7 @@ def deepened(grid: Floats) -> Floats:
 
 
 def _freeing(collinearity: float) -> float:
-    return min(_USUAL_COLLINEARITY / collinearity, 1.0)
+    return min(USUAL_COLLINEARITY / collinearity, 1.0)
 
 
 def belief(thetas: Floats, median: float, *, hedge: bool) -> Floats:

@@ -11,11 +11,12 @@ import numpy as np
 from robust_priors._parallel import parallel_map
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.priors import Zero
-from robust_priors.selection.cross_validation import CrossValidation, Losses
-from robust_priors.selection.fold import Fold, Plan
+from robust_priors.selection.cross_validation import CrossValidation, Losses, Score
 from robust_priors.selection.folds import Folds, Split
 from robust_priors.selection.grid import L1Scale, ThetaScale, TunedScale, belief, deepened
+from robust_priors.selection.racing import is_worth_racing, race
 from robust_priors.selection.ranges import Extremes
+from robust_priors.selection.training import Plan, Training
 from robust_priors.selection.weighing import (
     average_weights,
     cancels_outliers,
@@ -23,9 +24,8 @@ from robust_priors.selection.weighing import (
     log_evidence,
     within_one_error,
 )
-from robust_priors.solvers.families import Family
-from robust_priors.solvers.path import Path, Status
-from robust_priors.solvers.problem import Poser
+from robust_priors.solvers.path import Status
+from robust_priors.solvers.poser import Poser
 from robust_priors.solvers.sample import Sample
 
 Select: TypeAlias = Literal["min", "1se", "average"]
@@ -45,11 +45,12 @@ class Candidates:
 
     prior_of: Indices  # (candidates,): a position in the plan's priors
     thetas: Floats  # (candidates,)
-    coef: Floats  # (candidates, responses, columns)
-    intercept: Floats  # (candidates, responses)
-    n_iter: Indices  # (candidates, responses)
-    status: Indices  # (candidates, responses)
-    centres: Floats  # (priors, responses, columns)
+    coef: Floats  # (candidates, predictors, columns)
+    intercept: Floats  # (candidates, predictors)
+    n_iter: Indices  # (candidates,)
+    gap: Floats
+    status: Indices
+    centres: Floats  # (priors, predictors, columns)
 
 
 @dataclass(frozen=True)
@@ -102,37 +103,57 @@ def score(
     """
     plan, poser = posed
     sample = poser.sample
-    whole = partial(Fold, plan, poser, np.arange(len(sample.weights)))
+    whole = partial(Training.of, plan, poser, np.arange(len(sample.weights)))
     if not splits:
-        only, unknown = _fit(whole(), [np.asarray(thetas)]), np.full(1, np.nan)
-        limited = (only.status == Status.ITERATION_LIMIT).any(axis=1)
+        only, unknown = _fit(whole(), [np.asarray(thetas)], sample), np.full(1, np.nan)
+        limited = only.status == Status.ITERATION_LIMIT
         return Scored(only, Losses(unknown, unknown.copy(), limited), np.ones(1), False)
 
+    racing = (
+        averaging and thetas is None and repose is None and is_worth_racing(plan, sample, splits)
+    )
+    if racing:
+        plan = replace(plan, stopping=replace(plan.stopping, closed_form=False))
+        whole = partial(Training.of, plan, poser, np.arange(len(sample.weights)))
     # The fit on all rows holds up to two copies of X, so it is handed over and not kept.
     unused = [whole()]
+    collinearity = unused[0].design.collinearity if thetas is None else 1.0
     scales: Sequence[ThetaScale | L1Scale | TunedScale]
     if tuned is None or plan.l1_ratio:
-        scales = _scales(unused[0], plan, sample, gridded=thetas is None)
+        scales = [
+            _scale(unused[0], prior, sample, collinearity) for prior in range(len(plan.priors))
+        ]
     else:
-        median = tuned * sample.typical_curvature / sample.observations_per_weight
+        median = tuned * sample.loss.information / sample.observations_per_weight
         scales = [TunedScale(median)] * len(plan.priors)
+    depth = sample.loss.grid_depth
     grids = [
-        scale.grid(sample.family, averaging=averaging) if thetas is None else thetas
-        for scale in scales
+        scale.grid(depth, averaging=averaging) if thetas is None else thetas for scale in scales
     ]
     doubtful = np.empty(0, np.intp) if doubtful is None else doubtful
     validation = CrossValidation(plan, poser, doubtful, repose)
-    candidates, losses = _evaluate(unused, validation, grids, splits, n_jobs)
-    for _ in range(_MOST_DEEPENINGS if thetas is None else 0):
-        if not _ends_too_soon(losses, candidates.prior_of, sample):
+    for deepenings_left in range(_MOST_DEEPENINGS if thetas is None else 0, -1, -1):
+        beliefs = prior_beliefs(plan, [scale.median for scale in scales], grids)
+        ends, scores, entrants = [grid[-1] for grid in grids], [], grids
+        if racing:
+            entrants, beliefs, first = race(validation, grids, beliefs, splits[0], collinearity)
+            scores = [first]
+        candidates, losses = _evaluate(
+            unused or [whole()], validation, entrants, splits, scores, n_jobs
+        )
+        at_end = candidates.thetas == np.take(ends, candidates.prior_of)
+        if not (deepenings_left and ends_too_soon(losses.mean, at_end, sample)):
             break
         grids = [deepened(grid) for grid in grids]
-        candidates, losses = _evaluate([whole()], validation, grids, splits, n_jobs)
-    beliefs = [
-        belief(grid, scale.median, hedge=isinstance(prior, Zero) and len(grids) > 2)
-        for prior, scale, grid in zip(plan.priors, scales, grids, strict=True)
-    ]
     return Scored(candidates, losses, np.concatenate(beliefs), thetas is None)
+
+
+def prior_beliefs(plan: Plan, medians: Sequence[float], grids: Sequence[Floats]) -> list[Floats]:
+    """Return the belief in each theta of each prior."""
+    return [
+        belief(grid, median, hedge=isinstance(prior, Zero) and len(grids) > 2)
+        for prior, median, grid in zip(plan.priors, medians, grids, strict=True)
+    ]
 
 
 def weigh(scored: Scored, sample: Sample, select: Select, barred: Flags | None = None) -> Search:
@@ -144,7 +165,7 @@ def weigh(scored: Scored, sample: Sample, select: Select, barred: Flags | None =
     if len(weights) == 1:
         weights[0] = 1
     elif select == "average":
-        weights = average_weights(eligible.mean, beliefs, sample.family, sample.n_observations)
+        weights = average_weights(eligible.mean, beliefs, sample)
     elif select == "min":
         weights[least_loss(eligible, candidates.thetas)] = 1
     else:
@@ -155,56 +176,53 @@ def weigh(scored: Scored, sample: Sample, select: Select, barred: Flags | None =
 
 
 def _evaluate(
-    unused: list[Fold], validation: CrossValidation, grids: Sequence[Floats],
-    splits: Sequence[Split], n_jobs: int | None,
+    unused: list[Training], validation: CrossValidation, grids: Sequence[Floats],
+    splits: Sequence[Split], known: Sequence[Score], n_jobs: int | None,
 ) -> tuple[Candidates, Losses]:  # fmt: skip
-    """Fit the fold of all rows, which is taken out of `unused`, on the threads of the splits."""
-    jobs: list[Callable[[], Any]] = [partial(_fit, unused.pop(), grids)]
-    jobs += [partial(validation.score, grids, split) for split in splits]
+    """Fit all rows, whose training is taken out of `unused`, on the threads of the splits.
+
+    The scores of the first splits may be `known` already.
+    """
+    jobs: list[Callable[[], Any]] = [partial(_fit, unused.pop(), grids, validation.poser.sample)]
+    jobs += [partial(validation.score, grids, split) for split in splits[len(known) :]]
     queue = (jobs.pop(0) for _ in range(len(jobs)))
     candidates, *scores = parallel_map(operator.call, queue, n_jobs)
-    losses = Losses.of(scores)
+    losses = Losses.of([*known, *scores])
     # A coefficient that is not finite leaves its intercept so too.
     losses.mean[~np.isfinite(candidates.intercept).all(axis=1)] = np.inf
     if not np.isfinite(losses.mean).any():
         raise ValueError("No candidate predicts the held-out rows. Check the prior and the offset.")
-    losses.hit_iteration_limit[(candidates.status == Status.ITERATION_LIMIT).any(axis=1)] = True
+    losses.hit_iteration_limit[candidates.status == Status.ITERATION_LIMIT] = True
     return candidates, losses
 
 
-def _ends_too_soon(losses: Losses, prior_of: Indices, sample: Sample) -> bool:
-    """Tell whether some prior's last theta is about the best of all, and clearly improving."""
-    if losses.mean.min() <= _EXACT_FIT * losses.mean[0]:
-        return False
-    evidence = log_evidence(losses.mean, sample.family, sample.n_observations)
-    last = np.flatnonzero(np.diff(prior_of, append=-1))
-    last = last[evidence[last] > -_CLEAR_GAIN]
-    return bool((evidence[last] > evidence[last - 1] + _CLEAR_GAIN).any())
+def ends_too_soon(mean_loss: Floats, at_end: Flags, sample: Sample) -> Any:
+    """Tell whether some grid's last theta is about the best of all, and clearly improving.
+
+    The candidates run along the last axis.
+    """
+    evidence = log_evidence(mean_loss, sample)
+    last, before = evidence[..., 1:], evidence[..., :-1]
+    improving = at_end[..., 1:] & (last > -_CLEAR_GAIN) & (last > before + _CLEAR_GAIN)
+    return improving.any(axis=-1) & (mean_loss.min(axis=-1) > _EXACT_FIT * mean_loss[..., 0])
 
 
-def _scales(fold: Fold, plan: Plan, sample: Sample, *, gridded: bool) -> list[ThetaScale | L1Scale]:
-    collinearity = fold.design.collinearity if gridded else 1.0
-    scales: list[ThetaScale | L1Scale] = []
-    for prior in range(len(plan.priors)):
-        sizes = fold.column_sizes(prior)
-        if sample.family is Family.POISSON:
-            # A count's information grows with its mean.
-            sizes = sizes * sample.typical_curvature
-        if plan.l1_ratio:
-            largest = fold.largest_theta(prior)
-            scales.append(
-                L1Scale.of(largest, sizes, collinearity, plan.l1_ratio, sample.n_observations)
-            )
-        else:
-            scales.append(ThetaScale.of(sizes, collinearity, sample.n_observations))
-    return scales
+def _scale(
+    whole: Training, prior: int, sample: Sample, collinearity: float
+) -> ThetaScale | L1Scale:
+    sizes = whole.column_sizes(whole.anchor(prior).slack) * sample.loss.theta_unit
+    if l1_ratio := whole.plan.l1_ratio:
+        largest = whole.largest_theta(prior)
+        return L1Scale.of(largest, sizes, collinearity, l1_ratio, sample.n_observations)
+    return ThetaScale.of(sizes, collinearity, sample.n_observations)
 
 
-def _fit(fold: Fold, grids: Sequence[Floats]) -> Candidates:
+def _fit(whole: Training, grids: Sequence[Floats], sample: Sample) -> Candidates:
     prior_of = np.repeat(np.arange(len(grids)), [len(grid) for grid in grids])
-    centres = np.array([[anchor.centre for anchor in anchors] for anchors in fold.anchors])
-    whole = Path._make(np.stack(parts, axis=1) for parts in zip(*fold.paths(grids), strict=True))
-    intercept = whole.level - whole.coef @ fold.design.origin
+    centres = np.array([whole.anchor(prior).centre for prior in range(len(grids))])
+    coef, intercept, n_iter, gap, status = whole.paths(grids)
+    intercept = intercept - coef @ whole.design.origin
+    sample.loss.identify(intercept[..., None])
     return Candidates(
-        prior_of, np.concatenate(grids), whole.coef, intercept, whole.n_iter, whole.status, centres
+        prior_of, np.concatenate(grids), coef, intercept, n_iter, gap, status, centres
     )

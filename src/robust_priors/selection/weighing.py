@@ -8,7 +8,7 @@ import numpy as np
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.selection.cross_validation import Losses
 from robust_priors.selection.ranges import Outliers
-from robust_priors.solvers.families import Family
+from robust_priors.solvers.sample import Sample
 
 # Held-out log-likelihoods count at this share. Folds reuse each other's rows, which makes a
 # difference between two candidates over twice as variable as independent rows would.
@@ -19,25 +19,20 @@ _TIE = 1e-9
 _COMPARED_ROWS = 300
 
 
-def average_weights(
-    mean_loss: Floats, belief: Floats, family: Family, n_observations: float
-) -> Floats:
-    """Weigh each candidate by its prior belief times its tempered held-out likelihood."""
-    log_weights = np.log(belief) + log_evidence(mean_loss, family, n_observations)
-    weights = np.exp(log_weights - log_weights.max())
-    return weights / weights.sum()
+def average_weights(mean_loss: Floats, belief: Floats, sample: Sample) -> Floats:
+    """Weigh each candidate, along the last axis, by its belief times its tempered likelihood."""
+    log_weights = np.log(belief) + log_evidence(mean_loss, sample)
+    weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
 
 
-def log_evidence(mean_loss: Floats, family: Family, n_observations: float) -> Floats:
+def log_evidence(mean_loss: Floats, sample: Sample) -> Floats:
     """Return each candidate's tempered held-out log-likelihood, less the best one's."""
-    if family is Family.GAUSSIAN:
-        # With the noise variance unknown, the deviance per row is the log of the squared error.
-        mean_loss = np.log(np.maximum(mean_loss, np.finfo(float).tiny))
-    elif family is Family.POISSON:
-        # Counts often vary more than a Poisson's would, and then each tells less.
-        mean_loss = mean_loss / max(mean_loss.min(), 1.0)
+    deviance = sample.loss.per_dispersion(mean_loss)
     with np.errstate(over="ignore"):
-        return -_TEMPER * n_observations / 2 * (mean_loss - mean_loss.min())
+        return (
+            -_TEMPER * sample.n_observations / 2 * (deviance - deviance.min(axis=-1, keepdims=True))
+        )
 
 
 def cancels_outliers(coef: Floats, X: Any, outliers: Sequence[Outliers]) -> Flags:

@@ -43,19 +43,19 @@ class RidgeBasis:
         return kept
 
 
-def ridge_basis(rows: Floats, spread: Floats) -> RidgeBasis:
-    """Factorise `rows` for a diagonal penalty; an infinite `spread` marks a free column."""
-    free = np.isinf(spread)
+def ridge_basis(rows: Floats, prior_scale: Floats) -> RidgeBasis:
+    """Factorise `rows` for a diagonal penalty; an infinite `prior_scale` marks a free column."""
+    free = np.isinf(prior_scale)
     squares = column_squares(rows)
     if not free.any():
-        return _penalised_basis(rows, spread, squares)
+        return _penalised_basis(rows, prior_scale, squares)
 
-    unit_spread = np.divide(1, np.sqrt(squares), out=np.zeros(len(free)), where=squares > 0)
-    head = _penalised_basis(rows[:, free], unit_spread[free], squares[free])
+    unit_scale = np.divide(1, np.sqrt(squares), out=np.zeros(len(free)), where=squares > 0)
+    head = _penalised_basis(rows[:, free], unit_scale[free], squares[free])
     overlap = head.vectors.T @ rows  # (n_free, p)
     remainder = head.vectors @ -overlap
     remainder += rows
-    tail = _penalised_basis(remainder, np.where(free, 0.0, spread), squares)
+    tail = _penalised_basis(remainder, np.where(free, 0.0, prior_scale), squares)
     n_free = len(overlap)
 
     def to_coef(coordinates: Floats) -> Floats:
@@ -71,7 +71,7 @@ class MatrixPenalty:
     """The penalty `theta / 2 * d' F d`, as a diagonal one in the variables `rotation^-1 d`."""
 
     rotation: Floats  # (p, p)
-    spread: Floats  # (p,)
+    prior_scale: Floats  # (p,)
 
     @classmethod
     def of(cls, matrix: Floats) -> "MatrixPenalty":
@@ -85,40 +85,42 @@ class MatrixPenalty:
                 "but this one has a negative eigenvalue."
             )
         penalised = values > GRAM_NOISE * values[-1]
-        spread = np.full(len(values), np.inf)
-        spread[penalised] = values[penalised] ** -0.5
-        return cls(vectors / norms[:, None], spread)
+        prior_scale = np.full(len(values), np.inf)
+        prior_scale[penalised] = values[penalised] ** -0.5
+        return cls(vectors / norms[:, None], prior_scale)
 
     def basis(self, rows: Floats) -> RidgeBasis:
         """Factorise `rows` for this penalty."""
-        rotated = ridge_basis(rows @ self.rotation, self.spread)
+        rotated = ridge_basis(rows @ self.rotation, self.prior_scale)
         return RidgeBasis(
             rotated.vectors, rotated.eigenvalues, lambda a: rotated.to_coef(a) @ self.rotation.T
         )
 
 
-def _penalised_basis(rows: Floats, spread: Floats, squares: Floats) -> RidgeBasis:
+def _penalised_basis(rows: Floats, prior_scale: Floats, squares: Floats) -> RidgeBasis:
     """Take the fast route through a Gram matrix where it is accurate, else an SVD.
 
     `squares` are the columns' sums of squares before any projection: they set the size
     of the rounding error.
     """
-    sizes = squares * spread**2
+    sizes = squares * prior_scale**2
     largest = sizes.max()
     if largest == 0:
-        return RidgeBasis(rows[:, :0], sizes[:0], lambda a: np.zeros((len(a), len(spread))))
+        return RidgeBasis(rows[:, :0], sizes[:0], lambda a: np.zeros((len(a), len(prior_scale))))
 
     wide = rows.shape[1] > rows.shape[0]
     if wide:
         # No more columns than there are rows can stand far above the rest.
         heavy = sizes > np.partition(sizes, -len(rows))[-len(rows)] / np.sqrt(_EVEN_COLUMNS)
         if heavy.any() and sizes[~heavy].sum() < WELL_RESOLVED * len(rows) * largest:
-            return _graded_basis(rows, spread, squares, heavy)
+            return _graded_basis(rows, prior_scale, squares, heavy)
     gram = None if wide else rows.T @ rows
     if gram is not None and sizes[sizes > 0].min() < WELL_RESOLVED * largest:
-        return _tall_svd_basis(rows, gram, spread, svd_noise(rows) * np.sqrt(sizes.sum()))
+        return _tall_svd_basis(rows, gram, prior_scale, svd_noise(rows) * np.sqrt(sizes.sum()))
     values, vectors = np.linalg.eigh(
-        row_products(rows, spread) if gram is None else gram * spread * spread[:, None]
+        row_products(rows, prior_scale)
+        if gram is None
+        else gram * prior_scale * prior_scale[:, None]
     )
     top = max(values[-1], largest)
     n_small = int(values.searchsorted(WELL_RESOLVED * top))
@@ -127,44 +129,44 @@ def _penalised_basis(rows: Floats, spread: Floats, squares: Floats) -> RidgeBasi
     ):
         noise = svd_noise(rows) * np.sqrt(top)
         if gram is None:
-            return _wide_svd_basis(rows, spread, noise)
-        return _tall_svd_basis(rows, gram, spread, noise)
+            return _wide_svd_basis(rows, prior_scale, noise)
+        return _tall_svd_basis(rows, gram, prior_scale, noise)
 
     values, vectors = values[n_small:], vectors[:, n_small:]
     if wide:
         return _chained(
-            np.ascontiguousarray(vectors), values, (vectors / values).T, rows, spread**2
+            np.ascontiguousarray(vectors), values, (vectors / values).T, rows, prior_scale**2
         )
-    return _loaded(rows, values, vectors * spread[:, None] / np.sqrt(values))
+    return _loaded(rows, values, vectors * prior_scale[:, None] / np.sqrt(values))
 
 
-def row_products(rows: Floats, spread: Floats) -> Floats:
-    """Return the inner products of the rows of `rows * spread`."""
-    if spread.min() == spread.max():
-        return rows @ rows.T * spread[0] ** 2
+def row_products(rows: Floats, prior_scale: Floats) -> Floats:
+    """Return the inner products of the rows of `rows * prior_scale`."""
+    if prior_scale.min() == prior_scale.max():
+        return rows @ rows.T * prior_scale[0] ** 2
     kernel = np.zeros((len(rows), len(rows)))
-    for start in range(0, len(spread), _BLOCK_COLUMNS):
+    for start in range(0, len(prior_scale), _BLOCK_COLUMNS):
         columns = slice(start, start + _BLOCK_COLUMNS)
-        block = rows[:, columns] * spread[columns]
+        block = rows[:, columns] * prior_scale[columns]
         kernel += block @ block.T
     return kernel
 
 
-def _tall_svd_basis(rows: Floats, gram: Floats, spread: Floats, noise: float) -> RidgeBasis:
-    scaled = gram_root(gram)[0] * spread
+def _tall_svd_basis(rows: Floats, gram: Floats, prior_scale: Floats, noise: float) -> RidgeBasis:
+    scaled = gram_root(gram)[0] * prior_scale
     # Small singular values keep their digits when the large columns come first.
     order = np.argsort(-column_squares(scaled))
     _, singular, right = np.linalg.svd(scaled[:, order], full_matrices=False)
     kept = singular > noise
-    loadings = np.empty((len(spread), int(kept.sum())))
+    loadings = np.empty((len(prior_scale), int(kept.sum())))
     loadings[order] = right[kept].T / singular[kept]
     loadings[~rows.any(axis=0)] = 0
-    return _loaded(rows, singular[kept] ** 2, loadings * spread[:, None])
+    return _loaded(rows, singular[kept] ** 2, loadings * prior_scale[:, None])
 
 
-def _wide_svd_basis(rows: Floats, spread: Floats, noise: float) -> RidgeBasis:
+def _wide_svd_basis(rows: Floats, prior_scale: Floats, noise: float) -> RidgeBasis:
     orthonormal, triangle = scipy.linalg.qr(
-        (rows * spread).T, mode="economic", overwrite_a=True, check_finite=False
+        (rows * prior_scale).T, mode="economic", overwrite_a=True, check_finite=False
     )
     left, singular, right = np.linalg.svd(triangle.T)
     kept = singular > noise
@@ -173,18 +175,18 @@ def _wide_svd_basis(rows: Floats, spread: Floats, noise: float) -> RidgeBasis:
         singular[kept] ** 2,
         right[kept] / singular[kept, None],
         orthonormal.T,
-        spread * rows.any(axis=0),
+        prior_scale * rows.any(axis=0),
     )
 
 
-def _graded_basis(rows: Floats, spread: Floats, squares: Floats, heavy: Flags) -> RidgeBasis:
+def _graded_basis(rows: Floats, prior_scale: Floats, squares: Floats, heavy: Flags) -> RidgeBasis:
     """Compress the many light columns on their own, where the few heavy ones cannot swamp them."""
-    light = _penalised_basis(rows, np.where(heavy, 0.0, spread), squares)
+    light = _penalised_basis(rows, np.where(heavy, 0.0, prior_scale), squares)
     lengths = np.sqrt(light.eigenvalues)
-    sizes = squares * spread**2
+    sizes = squares * prior_scale**2
     # Small singular values keep their digits when the large columns come first.
     first = np.argsort(-sizes)[: np.count_nonzero(heavy)]
-    joined = np.hstack([rows[:, first] * spread[first], light.vectors * lengths])
+    joined = np.hstack([rows[:, first] * prior_scale[first], light.vectors * lengths])
     left, singular, right = np.linalg.svd(joined, full_matrices=False)
     kept = singular > svd_noise(rows) * max(singular[0], np.sqrt(sizes.max()))
     loadings = right[kept] / singular[kept, None]
@@ -192,7 +194,7 @@ def _graded_basis(rows: Floats, spread: Floats, squares: Floats, heavy: Flags) -
     def to_coef(coordinates: Floats) -> Floats:
         scaled = coordinates @ loadings
         coef = light.to_coef(scaled[:, len(first) :] * lengths)
-        coef[:, first] = scaled[:, : len(first)] * spread[first]
+        coef[:, first] = scaled[:, : len(first)] * prior_scale[first]
         return coef
 
     return RidgeBasis(left[:, kept], singular[kept] ** 2, to_coef)

@@ -6,7 +6,8 @@ The factor occupies the first `size` rows and columns of a larger C-contiguous a
 import math
 
 from robust_priors._typing import Floats
-from robust_priors.solvers.compiled import inner, subroutine
+from robust_priors.solvers.compiled import subroutine
+from robust_priors.solvers.vectors import inner
 
 
 @subroutine

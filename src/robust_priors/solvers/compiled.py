@@ -1,15 +1,16 @@
 """The one way in which inner loops are compiled."""
 
+import functools
+import gc
+import hashlib
 import logging
-import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numba.core import event
-
-from robust_priors._typing import Floats
+from numba.extending import overload_method, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -21,27 +22,51 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "_nrt": True,  # or a kernel would inherit the opposite from a subroutine that calls it
 }
+# An entry point for Python would take longer to compile than most steps themselves. And code that
+# may not allocate counts no references to its arrays, which would dominate a small problem's time.
+_LEAN: dict[str, Any] = _OPTIONS | {
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+# The folders whose code ends up in kernels.
+_COMPILED_FOLDERS = ("losses", "solvers", "bayes/gibbs")
 
 
-class _CompilationNotice(event.Listener):
-    """Says once why the first fit after an installation is slow."""
+class _Compilation(event.Listener):
+    """Says once why the first fit after an installation is slow, and makes it less so.
 
-    told = False
+    The compiler creates millions of objects. Searching them for garbage takes a tenth of its time.
+    """
+
+    def __init__(self) -> None:
+        self._told, self._depth, self._was_collecting = False, 0, False
 
     def on_start(self, started: Any) -> None:
-        # This hears everyone's functions, and a generated one may have no module.
-        module = started.data["dispatcher"].py_func.__module__ or ""
-        if module.startswith("robust_priors.") and not self.told:
-            self.told = True
-            logging.getLogger(__name__).info(
-                "Compiling for this machine, which is needed only once."
-            )
+        if _is_ours(started):
+            self._depth += 1
+            if self._depth == 1:
+                self._was_collecting = gc.isenabled()
+                gc.disable()
+            if not self._told:
+                self._told = True
+                logging.getLogger(__name__).info(
+                    "Compiling for this machine, which is needed only once."
+                )
 
     def on_end(self, ended: Any) -> None:
-        """Say nothing."""
+        if _is_ours(ended):
+            self._depth -= 1
+            if not self._depth and self._was_collecting:
+                gc.enable()
 
 
-event.register("numba:compile", _CompilationNotice())
+def _is_ours(compilation: Any) -> bool:
+    # A listener hears everyone's functions, and a generated one may have no module.
+    return (compilation.data["dispatcher"].py_func.__module__ or "").startswith("robust_priors.")
+
+
+event.register("numba:compile", _Compilation())
 
 
 def kernel(function: _Function) -> _Function:
@@ -55,20 +80,24 @@ def lean_kernel(function: _Function) -> _Function:
 
 
 def _cached(function: _Function, options: dict[str, Any]) -> _Function:
+    # numba sees a change only in a kernel's own file, and names the cache after the kernel.
+    function.__qualname__ += f"_{_source_digest()}"
     try:
         return cast(_Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:
         return cast(_Function, numba.njit(**options)(function))
 
 
-def subroutine(function: _Function) -> _Function:
-    """Compile `function` for kernels alone to call; it is cached as part of them.
+@functools.cache
+def _source_digest() -> str:
+    package = Path(__file__).parents[1]
+    files = sorted(path for name in _COMPILED_FOLDERS for path in (package / name).glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
 
-    An entry point for Python would take longer to compile than most steps themselves. And since
-    it may not allocate, it counts no references, which would dominate a small problem's time.
-    """
-    lean: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(_Function, numba.njit(**_OPTIONS | lean)(function))
+
+def subroutine(function: _Function) -> _Function:
+    """Compile `function` for kernels alone to call; it is cached as part of them."""
+    return cast(_Function, numba.njit(**_LEAN)(function))
 
 
 def inlined(function: _Function) -> _Function:
@@ -76,39 +105,21 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
-@subroutine
-def inner(left: Floats, right: Floats) -> float:
-    """Return the inner product over the length of `left`."""
-    total = 0.0
-    for k in range(len(left)):
-        total += left[k] * right[k]
-    return total
+def allow_function(function: Callable[..., Any]) -> None:
+    """Let kernels call a plain function."""
+    register_jitable(**_LEAN)(function)
 
 
-@subroutine
-def weighted_norm(values: Floats, weights: Floats) -> float:
-    """Return the root of the weighted sum of squares, over the length of `weights`."""
-    total = 0.0
-    for k in range(len(weights)):
-        total += weights[k] * values[k] ** 2
-    return math.sqrt(total)
+def allow_method(declaration: _Function) -> _Function:
+    """Let kernels call the method of this name and signature on any named tuple that has one.
 
+    The call is resolved at compile time, so each class gets a kernel of its own.
+    """
+    options: dict[str, Any] = {"jit_options": _LEAN, "strict": False}
 
-@subroutine
-def add_scaled(values: Floats, step: Floats, share: float) -> None:
-    """Add `share * step` to `values`, over the length of `values`."""
-    for k in range(len(values)):
-        values[k] += share * step[k]
+    @overload_method(numba.types.BaseNamedTuple, declaration.__name__, **options)
+    @functools.wraps(declaration)
+    def implementation(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, declaration.__name__, None)
 
-
-@subroutine
-def assign(values: Floats, source: Floats) -> None:
-    """Copy `source` into `values`. A slice assignment would take seconds to compile."""
-    for k in range(len(values)):
-        values[k] = source[k]
-
-
-@kernel
-def multiply(left: Floats, right: Floats, product: Floats) -> None:
-    """Write `left @ right` into `product`. A subroutine cannot call BLAS itself."""
-    np.dot(left, right, product)
+    return declaration

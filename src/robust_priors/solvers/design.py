@@ -1,6 +1,6 @@
 """The columns of a training set: weighted, centred, and compressed where that pays."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dpstrf
 
 from robust_priors._caching import cached_property
 from robust_priors._typing import Floats, Indices
-from robust_priors.solvers.sparse import SparseRows
+from robust_priors.solvers.sparse import SMALL_BLOCK, SparseRows
 
 # Share of a sum of squares below which a Gram matrix holds only rounding error.
 GRAM_NOISE = 1e-13
@@ -29,6 +29,15 @@ class Design:
     total_weight: float
     # For a tall dense X, the root weights above `rows.T`, in the memory of `rows`.
     stacked: Floats | None = None
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether `rows` is sparse. A small sparse X makes a dense design."""
+        return isinstance(self.rows, SparseRows)
+
+    def scores(self, coef: Floats) -> Floats:
+        """Return `rows` times `coef` (predictors, columns), as (predictors, rows)."""
+        return np.ascontiguousarray((self.rows @ coef.T).T)
 
     @cached_property
     def unexplained_shares(self) -> Floats:
@@ -52,20 +61,17 @@ class Design:
         It is 1 where no single column can be told apart, or only at great cost: in a wide design,
         or a large sparse one.
         """
-        design = self
-        if self.rows.shape[1] >= self.rows.shape[0]:
+        if self.is_sparse or self.rows.shape[1] >= self.rows.shape[0]:
             return 1.0
-        if isinstance(self.rows, SparseRows):
-            if not self.rows.is_small:
-                return 1.0
-            design = replace(self, rows=self.rows.dense())
-        return 1 / float(design.unexplained_shares.min(initial=1.0))
+        return 1 / float(self.unexplained_shares.min(initial=1.0))
 
 
 def weighted_design(X: Any, index: Indices, weights: Floats, *, centred: bool) -> Design:
     """Return the design of the rows `index` of X, which have the given `weights`."""
     if not isinstance(X, np.ndarray):
-        return _sparse_design(X[index].tocsc(), weights, centred=centred)
+        if len(index) * X.shape[1] > SMALL_BLOCK:
+            return _sparse_design(X[index].tocsc(), weights, centred=centred)
+        X, index = X[index].toarray(), np.arange(len(index))
     total_weight = float(weights.sum())
     root_weights = np.sqrt(weights)
     stacked = stack(root_weights, X, index) if len(index) >= X.shape[1] else None
@@ -81,9 +87,11 @@ def weighted_design(X: Any, index: Indices, weights: Floats, *, centred: bool) -
     return Design(rows, squares, origin, sd, total_weight, stacked)
 
 
-def stack(top: Floats, rows: Floats, index: Indices | None = None) -> Floats:
+def stack(
+    top: Floats, rows: Floats, index: Indices | None = None, out: Floats | None = None
+) -> Floats:
     """Return `top` above the transpose of `rows`, or of `rows[index]`, C-contiguous."""
-    stacked = np.empty((1 + rows.shape[1], len(top)))
+    stacked = np.empty((1 + rows.shape[1], len(top))) if out is None else out
     stacked[0] = top
     length = max(_BLOCK_ENTRIES // len(stacked), 256)
     for start in range(0, len(top), length):

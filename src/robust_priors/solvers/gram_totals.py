@@ -73,7 +73,7 @@ class GramTotals:
             sd=standard_deviations(gram.diagonal()[:-1], total_weight),
             total_weight=float(total_weight),
         )
-        return LeastSquares(design, np.append(explained, unexplained), float(origin[-1]))
+        return LeastSquares(design, np.append(explained, unexplained)[None], origin[-1:])
 
     def _moments(self, index: Indices) -> Floats:
         """Return the Gram matrix of the rows `index` of `[1, X, y - offset]`, less the shift."""

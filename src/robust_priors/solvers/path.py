@@ -1,64 +1,59 @@
 """What every solver is told, and what it returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from robust_priors._typing import Floats, Indices
 
-_ENTRIES_PER_CALL = 600_000_000
-
 
 class Status(IntEnum):
     """How the solve at one theta ended."""
 
-    CONVERGED = 0
+    CONVERGED = 0  # the gap is within the tolerance
     ITERATION_LIMIT = 1
-    SEPARATED = 2
-
-
-# As compiled kernels take them.
-CONVERGED, ITERATION_LIMIT, SEPARATED = (int(status) for status in Status)
+    SEPARATED = 2  # unpenalised columns have no finite best coefficients
+    ROUNDING = 3  # the objective has stopped falling, but rounding error holds the gap open
 
 
 @dataclass(frozen=True)
 class Stopping:
-    """When an iterative solver stops.
-
-    `tol` bounds the change that a further step makes to the standardised coefficients. Coordinate
-    descent, whose steps tell little, bounds their slopes. `max_iter` bounds the steps at a theta.
-    """
+    """When an iterative solver stops: at a gap of `tol`, or after `max_iter` steps at a theta."""
 
     tol: float = 1e-6
     max_iter: int = 200
+    closed_form: bool = (
+        True  # whether that is used where there is one, even if iterating is quicker
+    )
 
-    def times(self, unit: float) -> "Stopping":
-        """Return the rule with its tolerance multiplied by `unit`."""
-        return Stopping(self.tol * float(unit), self.max_iter)
-
-    def loosened(self, slack: float) -> "Stopping":
-        """Return the rule `slack` times as loose, but never past `slack` times the default."""
-        return Stopping(max(self.tol, slack * min(self.tol, Stopping.tol)), self.max_iter)
+    def loosened(self, factor: float) -> "Stopping":
+        """Return the rule `factor` times as loose, but never past `factor` times the default."""
+        return replace(self, tol=max(self.tol, factor * min(self.tol, Stopping.tol)))
 
 
 class Path(NamedTuple):
     """The solutions at a sequence of thetas."""
 
-    coef: Floats  # (thetas, columns), in the units of X
-    # The linear predictor at the design's origin, less the offset. Unlike an intercept,
-    # it loses no digits to a column that lies far from zero.
-    level: Floats  # (thetas,)
+    coef: Floats  # (thetas, predictors, columns), in the units of X
+    # (thetas, predictors): at the design's origin, so that no digits are lost to a column that
+    # lies far from zero.
+    intercept: Floats
     n_iter: Indices  # (thetas,)
+    # (thetas,): the optimality gap, as the root mean square of the change that a Newton step still
+    # makes to the linear predictor, or the standardised KKT violation if that is larger. For
+    # squared error it is relative to the response's spread. A closed form has a gap of 0.
+    gap: Floats
     status: Indices  # (thetas,) of Status
 
     @classmethod
-    def empty(cls, n_thetas: int, n_columns: int) -> "Path":
-        """Return a path of zeros, to be filled in."""
-        counts = np.zeros((2, n_thetas), np.intp)
-        return cls(np.zeros((n_thetas, n_columns)), np.zeros(n_thetas), *counts)
+    def exact(cls, coef: Floats, intercept: Floats) -> "Path":
+        """Return solutions that took no iterating, all with the same `intercept` (predictors,)."""
+        n_iter, intercepts = np.ones(len(coef), np.intp), np.empty(coef.shape[:2])
+        intercepts[:] = intercept
+        return cls(coef, intercepts, n_iter, np.zeros(len(coef)), n_iter - 1)
 
     @classmethod
     def joined(cls, paths: Sequence["Path"]) -> "Path":
@@ -71,9 +66,9 @@ class Path(NamedTuple):
         """Return the solutions at the given positions; for a slice, as a view."""
         return Path._make(part[positions] for part in self)
 
-    def put(self, positions: slice, single: "Path") -> None:
-        """Overwrite some solutions with one."""
-        for part, value in zip(self, single, strict=True):
+    def put(self, positions: slice, other: "Path") -> None:
+        """Overwrite some solutions with as many others, or all with one."""
+        for part, value in zip(self, other, strict=True):
             part[positions] = value
 
     def about(self, centre: Floats) -> "Path":
@@ -83,19 +78,5 @@ class Path(NamedTuple):
         return self
 
 
-class Solutions(NamedTuple):
-    """Room for a kernel's results. If it returned arrays, numba would garble a pending Ctrl-C."""
-
-    x: Floats  # (thetas, coordinates), with the intercept first
-    n_iter: Indices  # (thetas,)
-    status: Indices  # (thetas,) of Status
-
-    @classmethod
-    def empty(cls, n_thetas: int, width: int) -> "Solutions":
-        """Return zeros, to be filled in."""
-        return cls(np.zeros((n_thetas, width)), *np.zeros((2, n_thetas), np.intp))
-
-
-def thetas_per_call(n_entries: int) -> int:
-    """Return how many thetas a kernel solves in under a second. Ctrl-C is heard between calls."""
-    return max(_ENTRIES_PER_CALL // max(n_entries, 1), 5)
+# Is shown the solutions of a path in turn, and ends the path by returning True.
+Enough: TypeAlias = Callable[[Path], bool]

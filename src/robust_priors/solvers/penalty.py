@@ -8,12 +8,25 @@ from robust_priors._typing import Floats, Indices
 
 
 class Penalty(NamedTuple):
-    """`theta * sum_j (l1_j * |d_j| + l2_j / 2 * d_j**2)`, with `lower <= d <= upper`."""
+    """`theta * sum_j (l1_j * |d_j| + l2_j / 2 * d_j**2)`, with `lower <= d <= upper`.
+
+    Each array is (predictors, columns). That of a `ridge` may be a number for all.
+    """
 
     l1: Floats
     l2: Floats
     lower: Floats
     upper: Floats
+
+    @classmethod
+    def ridge(cls, l2: Floats | float) -> "Penalty":
+        """Return a penalty without an L1 term or bounds."""
+        return cls._make((0.0, l2, -np.inf, np.inf))
+
+    @property
+    def is_ridge(self) -> bool:
+        """Whether it was made by `ridge`."""
+        return not isinstance(self.l1, np.ndarray)
 
     @property
     def rest(self) -> Floats:
@@ -22,8 +35,4 @@ class Penalty(NamedTuple):
 
     def take(self, columns: Indices) -> "Penalty":
         """Return the penalty of some columns."""
-        return Penalty._make(part[columns] for part in self)
-
-    def value(self, distances: Floats) -> float:
-        """Return the penalty at a theta of 1."""
-        return float(self.l1 @ np.abs(distances) + self.l2 @ np.square(distances) / 2)
+        return Penalty._make(part[:, columns] for part in self)

@@ -1,70 +1,60 @@
-"""One response on one set of rows, whatever its family."""
+"""A response on one set of rows, whatever its family."""
 
-from typing import TYPE_CHECKING, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from robust_priors._typing import Floats, Indices
-from robust_priors.solvers.design import Design, weighted_design
-from robust_priors.solvers.families import Family
-from robust_priors.solvers.gram_totals import GramTotals
-from robust_priors.solvers.least_squares import LeastSquares
-from robust_priors.solvers.path import Path, Stopping
+from robust_priors._typing import Floats
+from robust_priors.solvers.design import Design
+from robust_priors.solvers.path import Enough, Path, Stopping
 from robust_priors.solvers.penalty import Penalty
 from robust_priors.solvers.ridge import Ridge
-from robust_priors.solvers.sample import Sample
 
+# These load numba, which takes longer than most Gaussian ridge fits do.
 if TYPE_CHECKING:
-    from robust_priors.solvers.elastic_net import ElasticNet
+    from robust_priors.solvers.model import Model
+    from robust_priors.solvers.working_sets import WorkingSets
 
 
-class Problem(Protocol):
-    """What priors and cross-validation may ask of a family."""
+class Problem(ABC):
+    """What priors and cross-validation may ask. A `centre` is (predictors, columns)."""
 
-    @property
-    def design(self) -> Design:
-        """The columns, which all responses of a sample share."""
+    design: Design
+    # (predictors, rows of the design): what the intercept and offset leave unexplained, weighted as
+    # the design's rows are.
+    residual: Floats
 
-    @property
-    def residual(self) -> Floats:
-        """What the intercept and offset leave unexplained, row by row of the design."""
-
+    @abstractmethod
     def residual_about(self, centre: Floats) -> Floats:
-        """Return the same, with the coefficients at `centre`."""
+        """Return the residual with the coefficients at `centre`."""
 
-    def ridge_path(self, ridge: Ridge, centre: Floats, thetas: Floats, stopping: Stopping) -> Path:
-        """Fit with the penalty of `ridge` about `centre`, at each theta from 0 to inf."""
-
-    def elastic_net(self, centre: Floats, penalty: Penalty, stopping: Stopping) -> "ElasticNet":
-        """Pose the problem with `penalty` on the distances from `centre`."""
-
+    @abstractmethod
     def unpenalised(self, vectors: Floats) -> Floats:
-        """Return finite, unpenalised coordinates along orthonormal `vectors` (rows, k)."""
+        """Return the best coordinates (predictors, k) along orthonormal or zero `vectors`.
 
-    def softened(self) -> "Problem":
+        Those are (predictors or 1, k, rows). Where they separate the classes, the labels are
+        smoothed, so that the coordinates are finite.
+        """
+
+    @abstractmethod
+    def smoothed(self) -> "Problem":
         """Return the problem with a response that no coefficients can separate."""
 
+    @abstractmethod
+    def model(self, centre: Floats) -> "Model":
+        """Pose the problem for Newton's method, in the distances from `centre`."""
 
-class Poser:
-    """Poses a sample's problems on subsets of its rows, sharing the work that they share."""
+    def ridge_path(
+        self, ridges: Sequence[Ridge], centre: Floats, thetas: Floats, stopping: Stopping,
+        enough: Enough | None = None,
+    ) -> Path:  # fmt: skip
+        """Return the distances from `centre` at decreasing thetas, from inf to 0."""
+        from robust_priors.solvers.ridge_path import ridge_path
 
-    def __init__(self, sample: Sample, n_folds: int = 0, n_jobs: int | None = None) -> None:
-        self.sample = sample
-        subtracting = sample.family is Family.GAUSSIAN and GramTotals.pays_for(sample, n_folds)
-        self._totals = GramTotals(sample, n_jobs) if subtracting else None
+        return ridge_path(self.model(centre), ridges, thetas, stopping, enough)
 
-    def problems(self, index: Indices) -> list[Problem]:
-        """Return one problem for each response, on the rows `index`."""
-        if self._totals and (compressed := self._totals.problem(index)):
-            return [compressed]
-        return uncompressed_problems(self.sample, index)
+    def elastic_net(self, centre: Floats, penalty: Penalty, stopping: Stopping) -> "WorkingSets":
+        """Pose the problem with an L1 term or bounds on the distances from `centre`."""
+        from robust_priors.solvers.working_sets import WorkingSets
 
-
-def uncompressed_problems(sample: Sample, index: Indices) -> list[Problem]:
-    """Return one problem for each response, whose design has a row for each of `index`."""
-    design = weighted_design(sample.X, index, sample.weights[index], centred=sample.fit_intercept)
-    responses = range(len(sample.y))
-    if sample.family is Family.GAUSSIAN:
-        return [LeastSquares.of(design, sample, index, response) for response in responses]
-    # Importing numba takes longer than most Gaussian fits do.
-    from robust_priors.solvers.glm import Glm
-
-    return [Glm.of(design, sample, index, response) for response in responses]
+        return WorkingSets(self.design, self.model(centre), penalty, stopping)

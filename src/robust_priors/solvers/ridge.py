@@ -16,10 +16,14 @@ from robust_priors.solvers.basis import (
     svd_noise,
 )
 from robust_priors.solvers.design import WELL_RESOLVED, Design
-from robust_priors.solvers.penalty import Penalty
 
-# Spreads whose ratios differ by less than this share had the same slack.
+# Prior scales whose ratios differ by less than this share had the same slack.
 _SAME_SLACK = 1e-12
+# Below this many entries a factorisation is quick, and more exact than conjugate gradients.
+_WORTH_ITERATING = 100_000
+# A factorisation costs this many passes for each column of a tall design. The eigenvectors of a
+# square one cost this many times as much again.
+_PASSES_PER_COLUMN, _EIGEN_COST = 0.5, 3.0
 
 
 @dataclass(frozen=True)
@@ -27,41 +31,68 @@ class Ridge:
     """The penalty `theta / 2 * sum_j (d_j / spread_j)**2`, or a matrix's, on a design."""
 
     design: Design
-    spread: Floats | MatrixPenalty  # infinite for a free column
+    prior_scale: Floats | MatrixPenalty  # infinite for a free column
     even: "Ridge | None" = None  # the same without its slack, if an earlier prior has used that
 
     @cached_property
     def basis(self) -> RidgeBasis:
         """The factorisation that serves every theta, centre and response."""
-        if isinstance(self.spread, MatrixPenalty):
-            return self.spread.basis(self.design.rows)
-        return ridge_basis(self.design.rows, self.spread)
+        if isinstance(self.prior_scale, MatrixPenalty):
+            return self.prior_scale.basis(self.design.rows)
+        return ridge_basis(self.design.rows, self.prior_scale)
 
     @cached_property
-    def penalty(self) -> Penalty:
-        """A diagonal penalty, as the elastic-net solvers take it."""
-        l2 = cast(Floats, self.spread) ** -2
-        return Penalty(np.zeros_like(l2), l2, np.full_like(l2, -np.inf), np.full_like(l2, np.inf))
+    def l2(self) -> Floats:
+        """The weight of each column in a diagonal penalty."""
+        return cast(Floats, self.prior_scale) ** -2
+
+    @cached_property
+    def n_free(self) -> int:
+        """The number of unpenalised columns or, under a matrix, directions."""
+        scale = self.prior_scale
+        return int(np.isinf(scale.prior_scale if isinstance(scale, MatrixPenalty) else scale).sum())
 
     @property
-    def holds_every_column(self) -> bool:
-        """Whether the penalty is diagonal, and leaves no column free."""
-        return not isinstance(self.spread, MatrixPenalty) and self.spread.max() < np.inf
+    def is_diagonal(self) -> bool:
+        """Whether each column has a penalty of its own."""
+        return not isinstance(self.prior_scale, MatrixPenalty)
+
+    @cached_property
+    def passes_left(self) -> Floats:
+        """What a factorisation costs, in passes over the rows, less what was spent to avoid it."""
+        smaller, larger = sorted(self.design.rows.shape)
+        if not self.is_diagonal or smaller * larger < _WORTH_ITERATING:
+            return np.zeros(1)
+        return np.array([_PASSES_PER_COLUMN * smaller * (1 + _EIGEN_COST * smaller / larger)])
+
+    @property
+    def resolved_theta(self) -> float:
+        """The theta above which the penalty settles what the rows cannot tell of most columns."""
+        return (
+            10
+            * WELL_RESOLVED
+            * float(np.median(self.design.squares * cast(Floats, self.prior_scale) ** 2))
+        )
 
     def steadies(self, theta: float) -> bool:
         """Tell whether a diagonal penalty alone makes the problem at `theta` well conditioned."""
-        if not self.holds_every_column:
+        if self.n_free or not self.is_diagonal:
             return False
-        return bool(
-            WELL_RESOLVED * (self.design.squares @ cast(Floats, self.spread) ** 2) < theta < np.inf
+        return bool(WELL_RESOLVED * (self.design.squares @ (1 / self.l2)) < theta < np.inf)
+
+    def needs_no_basis(self, theta: float) -> bool:
+        """Tell whether a Cholesky factor of the columns as they are is accurate down to `theta`."""
+        tall = self.design.stacked is not None
+        return (
+            tall and self.is_diagonal and (self.steadies(theta) or self.design.is_well_conditioned)
         )
 
     def least_squares(self, response: Floats, thetas: Floats) -> Floats:
         """Return the coefficients (thetas, columns) that best fit `response` on dense rows."""
         if len(thetas) == 1 and self.steadies(thetas[0]):
             return self._by_cholesky(response, thetas[0])[None]
-        if self.even is not None and self.holds_every_column:
-            slack = cast(Floats, self.spread) / cast(Floats, self.even.spread)
+        if self.even is not None and not self.n_free:
+            slack = cast(Floats, self.prior_scale) / cast(Floats, self.even.prior_scale)
             loose = np.flatnonzero(slack > (1 + _SAME_SLACK) * slack.min())
             # An update costs an SVD of the loose columns at each theta.
             if 0 < np.sqrt(len(thetas)) * len(loose) <= min(self.design.rows.shape):
@@ -69,13 +100,17 @@ class Ridge:
         return self.basis.to_coef(self.basis.shrinkage(thetas) * (response @ self.basis.vectors))
 
     def _by_cholesky(self, response: Floats, theta: float) -> Floats:
-        rows, spread = self.design.rows, cast(Floats, self.spread)
+        rows, prior_scale = self.design.rows, cast(Floats, self.prior_scale)
         wide = rows.shape[1] > rows.shape[0]
-        matrix = row_products(rows, spread) if wide else rows.T @ rows * spread * spread[:, None]
+        matrix = (
+            row_products(rows, prior_scale)
+            if wide
+            else rows.T @ rows * prior_scale * prior_scale[:, None]
+        )
         matrix.flat[:: len(matrix) + 1] += theta
         if wide:
-            return dposv(matrix.T, response, overwrite_a=True)[1] @ rows * spread**2
-        return dposv(matrix.T, response @ rows * spread, overwrite_a=True)[1] * spread
+            return dposv(matrix.T, response, overwrite_a=True)[1] @ rows * prior_scale**2
+        return dposv(matrix.T, response @ rows * prior_scale, overwrite_a=True)[1] * prior_scale
 
 
 def _by_update(
@@ -89,7 +124,7 @@ def _by_update(
     basis, rows, least = even.basis, even.design.rows, slack.min()
     # Small singular values keep their digits when the large columns come first.
     loose = loose[np.argsort(-slack[loose])]
-    extra = cast(Floats, even.spread)[loose] * np.sqrt(slack[loose] ** 2 - least**2)
+    extra = cast(Floats, even.prior_scale)[loose] * np.sqrt(slack[loose] ** 2 - least**2)
     columns, projection = basis.vectors.T @ (rows[:, loose] * extra), response @ basis.vectors
     even_thetas = thetas / least**2
     second = np.zeros((len(thetas), len(loose)))

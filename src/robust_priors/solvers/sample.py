@@ -7,21 +7,29 @@ import numpy as np
 
 from robust_priors._caching import cached_property
 from robust_priors._typing import Floats, Indices
-from robust_priors.solvers.families import Family
+from robust_priors.losses import Loss
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Rows of data with one or more responses. The arrays are never written to."""
+    """Rows of data and their responses. The arrays are never written to."""
 
     X: Any  # (rows, columns): Floats, or a CSR array
-    y: Floats  # (responses, rows)
-    weights: Floats  # (rows,), all positive
-    offset: Floats  # (responses, rows)
-    family: Family
+    loss: Loss
+    offset: Floats  # (predictors, rows)
     fit_intercept: bool
     n_observations: float  # how many independent rows the sample is worth
     with_gaps: Floats | None = None  # X before its gaps were filled, if it had any
+
+    @property
+    def y(self) -> Floats:
+        """The responses: (predictors, rows)."""
+        return self.loss.y
+
+    @property
+    def weights(self) -> Floats:
+        """The rows' weights, all positive."""
+        return self.loss.weights
 
     @cached_property
     def total_weight(self) -> float:
@@ -31,30 +39,22 @@ class Sample:
     @cached_property
     def net_response(self) -> Floats:
         """The first response, as it would be without its offset."""
-        return self.family.without_offset(self.y[0], self.offset[0])
+        return self.loss.net_of(self.offset)[0]
 
     def take(self, rows: Indices, shares: Floats | float = 1.0) -> "Sample":
         """Return some rows, or parts of rows that each have a share of their row's weight."""
-        y, offset, weights = self.y[:, rows], self.offset[:, rows], self.weights[rows] * shares
-        gaps = None if self.with_gaps is None else self.with_gaps[rows]
-        n_observations = self.observations_per_weight * float(weights.sum())
+        loss = self.loss.take(rows)
+        loss = loss._replace(weights=loss.weights * shares)
         return replace(
-            self, X=self.X[rows], y=y, offset=offset, weights=weights, with_gaps=gaps,
-            n_observations=n_observations,
+            self, X=self.X[rows], loss=loss, offset=self.offset[:, rows],
+            with_gaps=None if self.with_gaps is None else self.with_gaps[rows],
+            n_observations=self.observations_per_weight * float(loss.weights.sum()),
         )  # fmt: skip
 
     @property
     def given(self) -> Any:
         """X as it was given, with any gaps."""
         return self.X if self.with_gaps is None else self.with_gaps
-
-    @property
-    def typical_curvature(self) -> float:
-        """The information in a row about its linear predictor, at the mean response."""
-        mean = float(np.mean(self.y @ self.weights)) / self.total_weight
-        return {Family.BINOMIAL: mean * (1 - mean) or 0.25, Family.POISSON: mean}.get(
-            self.family, 1
-        )
 
     @property
     def observations_per_weight(self) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from robust_priors._typing import Floats
 
 # Sparse columns are factorised only if a dense copy of them has at most this many entries.
-_SMALL_BLOCK = 2**18
+SMALL_BLOCK = 2**18
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class SparseRows:
     @property
     def is_small(self) -> bool:
         """Whether a dense copy is affordable."""
-        return self.shape[0] * self.shape[1] <= _SMALL_BLOCK
+        return self.shape[0] * self.shape[1] <= SMALL_BLOCK
 
     def dense(self) -> Floats:
         """Return the matrix itself. Only a small block of columns ever asks."""

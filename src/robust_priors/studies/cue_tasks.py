@@ -11,10 +11,10 @@ from robust_priors._typing import Floats, Indices
 from robust_priors.estimators.classifier import PriorClassifier
 from robust_priors.estimators.heuristics import TakeTheBestClassifier, TallyingClassifier
 from robust_priors.evaluation.entropy import normalized_entropy
-from robust_priors.selection.fold import Fold, Plan
-from robust_priors.solvers.families import Family
+from robust_priors.losses.binomial import Binomial, log_expit
+from robust_priors.selection.training import Plan, Training
 from robust_priors.solvers.path import Stopping
-from robust_priors.solvers.problem import Poser
+from robust_priors.solvers.poser import Poser
 from robust_priors.solvers.sample import Sample
 
 _EVEN_STRETCHES = ((1e-5, 0.1), (0.2, 1), (2, 10), (20, 100), (200, 1000))
@@ -62,7 +62,7 @@ class CueTask:
             directions=np.zeros((1, n_cues)), penalty_factor=np.ones(n_cues), l1_ratio=0.0,
             bounds=None, standardize=False, stopping=_STOPPING,
         )  # fmt: skip
-        coef = Fold(plan, self._poser, train).paths([_SOLVED_AT] * len(PATHS))[0].coef
+        coef = Training.of(plan, self._poser, train).paths([_SOLVED_AT] * len(PATHS)).coef[:, 0]
         patterns, rows = self._patterns[0], (self.cues[train], self.outcome[train] > 0)
         votes = [
             heuristic.fit(*rows).predict_proba(patterns)[:, 1] - 0.5
@@ -116,8 +116,8 @@ class CueTask:
         n_rows = len(self.cues)
         return Poser(
             Sample(
-                self.cues, self.outcome[None], np.ones(n_rows), np.zeros((1, n_rows)),
-                Family.BINOMIAL, fit_intercept=False, n_observations=n_rows,
+                self.cues, Binomial(self.outcome[None], np.ones(n_rows)), np.zeros((1, n_rows)),
+                fit_intercept=False, n_observations=n_rows,
             )
         )  # fmt: skip
 
@@ -131,5 +131,5 @@ def _held_out_scores(eta: Floats, choices: np.ndarray, counts: Floats) -> list[F
     negative, positive = counts
     lead = (positive - negative) / 2
     # A positive outcome's deviance exceeds a negative one's by -2 eta.
-    log_loss = Family.BINOMIAL.deviance(0.0, eta) @ (negative + positive) / 2 - eta @ positive
+    log_loss = -log_expit(-eta) @ (negative + positive) - eta @ positive
     return [0.5 + choices @ lead, 0.5 + np.sign(eta) @ lead, log_loss]

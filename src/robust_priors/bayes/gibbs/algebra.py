@@ -1,31 +1,9 @@
-"""Linear algebra as plain loops.
-
-They compile in a fraction of the time that numba's LAPACK bindings take, and round the same
-way on any number of threads.
-"""
+"""The two matrix operations of a sweep, as loops that round alike on any number of threads."""
 
 import math
 
 from robust_priors._typing import Floats
 from robust_priors.solvers.compiled import subroutine
-
-
-@subroutine
-def weighted_dot(a: Floats, b: Floats, weights: Floats) -> float:
-    """Return `sum(a * b * weights)`."""
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i] * weights[i]
-    return total
-
-
-@subroutine
-def add_product(target: Floats, factor: float, columns: Floats, coef: Floats) -> None:
-    """Add `factor * coef @ columns` to `target`."""
-    for j in range(len(columns)):
-        amount = factor * coef[j]
-        for i in range(len(target)):
-            target[i] += amount * columns[j, i]
 
 
 @subroutine

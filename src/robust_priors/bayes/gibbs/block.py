@@ -8,15 +8,14 @@ from numpy.random import Generator
 
 from robust_priors._typing import Floats
 from robust_priors.bayes.gibbs.algebra import (
-    add_product,
     factorise,
     fill_gram,
-    weighted_dot,
 )
 from robust_priors.bayes.gibbs.state import State
 from robust_priors.bayes.gibbs.variates import normal
 from robust_priors.solvers import cholesky
 from robust_priors.solvers.compiled import inlined
+from robust_priors.solvers.vectors import add_combination, weighted_inner
 
 
 class Workspace(NamedTuple):
@@ -40,25 +39,25 @@ def draw_by_columns(
 ) -> None:
     """Draw the deviations, given `X' diag(weights) X` as `precision * work.gram`."""
     deviation, spread, vector = state.deviation, state.spread, work.per_column
-    add_product(state.residual, 1.0, columns, deviation)
+    add_combination(state.residual, 1.0, columns, 0, deviation)
     for j in range(len(columns)):
         vector[j] = spread[j] * math.sqrt(precision)
     factorise(work.root, work.gram, vector)
     for j in range(len(columns)):
-        vector[j] = spread[j] * weighted_dot(columns[j], state.residual, state.weights)
+        vector[j] = spread[j] * weighted_inner(columns[j], state.residual, state.weights)
     cholesky.solve_lower(work.root, len(vector), vector)
     for j in range(len(columns)):
         vector[j] += normal(rng)
     cholesky.solve_upper(work.root, len(vector), vector)
     for j in range(len(columns)):
         deviation[j] = spread[j] * vector[j]
-    add_product(state.residual, -1.0, columns, deviation)
+    add_combination(state.residual, -1.0, columns, 0, deviation)
 
 
 @inlined
 def integrate_out(rows: Floats, columns: Floats, state: State, work: Workspace) -> None:
     """Put the deviations' effect back in the residual, and its covariance in `work.gram`."""
-    add_product(state.residual, 1.0, columns, state.deviation)
+    add_combination(state.residual, 1.0, columns, 0, state.deviation)
     for j in range(len(columns)):
         work.per_column[j] = state.spread[j] * state.spread[j]
     fill_gram(work.gram, rows, work.per_column)
@@ -74,14 +73,14 @@ def draw_by_rows(rng: Generator, columns: Floats, state: State, work: Workspace)
     deviation, spread, misfit = state.deviation, state.spread, work.per_row
     for j in range(len(columns)):
         deviation[j] = spread[j] * normal(rng)
-    add_product(state.residual, -1.0, columns, deviation)
+    add_combination(state.residual, -1.0, columns, 0, deviation)
     for i in range(len(misfit)):
         misfit[i] = math.sqrt(state.weights[i]) * state.residual[i] + normal(rng)
     cholesky.solve(work.root, len(misfit), misfit)
     for i in range(len(misfit)):
         misfit[i] /= math.sqrt(state.weights[i])
     for j in range(len(columns)):
-        change = spread[j] * spread[j] * weighted_dot(columns[j], misfit, state.weights)
+        change = spread[j] * spread[j] * weighted_inner(columns[j], misfit, state.weights)
         deviation[j] += change
         work.per_column[j] = change
-    add_product(state.residual, -1.0, columns, work.per_column)
+    add_combination(state.residual, -1.0, columns, 0, work.per_column)

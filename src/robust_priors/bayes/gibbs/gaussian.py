@@ -6,13 +6,14 @@ from typing import NamedTuple
 from numpy.random import Generator
 
 from robust_priors._typing import Flags, Floats
-from robust_priors.bayes.gibbs.algebra import factorise, weighted_dot
+from robust_priors.bayes.gibbs.algebra import factorise
 from robust_priors.bayes.gibbs.block import Workspace, draw_by_columns, draw_by_rows, integrate_out
 from robust_priors.bayes.gibbs.hierarchy import Stretch, draw_stretch, record, update_hierarchy
 from robust_priors.bayes.gibbs.state import SIGMA, TAU, Prior, State, Trace
 from robust_priors.bayes.gibbs.variates import slice_sampler
 from robust_priors.solvers import cholesky
 from robust_priors.solvers.compiled import inlined, kernel, subroutine
+from robust_priors.solvers.vectors import weighted_inner
 
 
 class GaussianData(NamedTuple):
@@ -33,7 +34,7 @@ def sweep_tall(
     for sweep in range(len(trace.coef)):
         sigma = state.scales[SIGMA]
         draw_by_columns(rng, data.columns, state, work, 1.0 / (sigma * sigma))
-        squares = weighted_dot(state.residual, state.residual, state.weights)
+        squares = weighted_inner(state.residual, state.residual, state.weights)
         squares += data.leftover_squares / (sigma * sigma)
         terms = Stretch(1.0 - data.freedom, 0.0, sigma, 0.0, 0.0, 0.0, squares)
         _set_sigma(state, sigma * draw_stretch(rng, terms))

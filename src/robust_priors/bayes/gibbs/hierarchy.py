@@ -11,7 +11,6 @@ from typing import NamedTuple
 from numpy.random import Generator
 
 from robust_priors._typing import Flags, Floats
-from robust_priors.bayes.gibbs.algebra import weighted_dot
 from robust_priors.bayes.gibbs.state import TAU, K, Prior, State, Trace
 from robust_priors.bayes.gibbs.variates import (
     exponential,
@@ -21,7 +20,8 @@ from robust_priors.bayes.gibbs.variates import (
     slice_sampler,
 )
 from robust_priors.bayes.model import Shrinkage
-from robust_priors.solvers.compiled import add_scaled, inlined, subroutine
+from robust_priors.solvers.compiled import inlined, subroutine
+from robust_priors.solvers.vectors import add_scaled, weighted_inner
 
 _LASSO, _HORSESHOE = int(Shrinkage.LASSO), int(Shrinkage.HORSESHOE)
 # Heavy tails and signs need several of these cheap rounds to keep up with one block draw.
@@ -106,8 +106,8 @@ def _update_tau(
         else:
             power -= 1.0
             squares += deviation[j] * deviation[j] / (spread[j] * spread[j])
-    slope = weighted_dot(image, state.residual, state.weights)
-    curvature = weighted_dot(image, image, state.weights)
+    slope = weighted_inner(image, state.residual, state.weights)
+    curvature = weighted_inner(image, image, state.weights)
     g = draw_stretch(rng, Stretch(power, tau, 0.0, slope, curvature, 0.0, squares))
     add_scaled(state.residual, image, 1.0 - g)
     for j in range(n_shrunk):
@@ -157,8 +157,8 @@ def _update_singly(
     for j in range(prior.n_shrunk):
         column, spread, centre = columns[j], state.spread[j], state.scales[K] * state.pattern[j]
         before = centre + state.deviation[j]
-        precision = weighted_dot(column, column, state.weights)
-        score = weighted_dot(column, state.residual, state.weights) + precision * before
+        precision = weighted_inner(column, column, state.weights)
+        score = weighted_inner(column, state.residual, state.weights) + precision * before
         if prior.shrinkage == _HORSESHOE:
             offer = state.scales[TAU] * half_cauchy(rng)
             if rng.random() < _evidence_ratio(offer, spread, precision, score - precision * centre):
@@ -194,8 +194,8 @@ def _update_k(rng: Generator, columns: Floats, n_shrunk: int, state: State, imag
     add_scaled(state.deviation, state.pattern, k * (1.0 - g))
     k *= g
 
-    slope = k * weighted_dot(image, state.residual, state.weights)
-    curvature = k * k * weighted_dot(image, image, state.weights)
+    slope = k * weighted_inner(image, state.residual, state.weights)
+    curvature = k * k * weighted_inner(image, image, state.weights)
     g = draw_stretch(rng, Stretch(1.0, 0.0, k, slope, curvature, 0.0, 0.0))
     add_scaled(state.residual, image, k * (1.0 - g))
     state.scales[K] = k * g

@@ -10,11 +10,11 @@ import math
 from numpy.random import Generator
 
 from robust_priors._typing import Floats
-from robust_priors.bayes.gibbs.algebra import weighted_dot
 from robust_priors.bayes.gibbs.hierarchy import Stretch, stretch_density
 from robust_priors.bayes.gibbs.state import TAU, K, Prior, State
 from robust_priors.bayes.gibbs.variates import normal, slice_sampler
-from robust_priors.solvers.compiled import add_scaled, inlined, subroutine
+from robust_priors.solvers.compiled import inlined, subroutine
+from robust_priors.solvers.vectors import add_scaled, weighted_inner
 
 
 @inlined
@@ -56,8 +56,8 @@ def move_rows(
     """
     for i in range(len(directions)):
         direction = directions[i]
-        precision = weighted_dot(direction, direction, precisions)
-        mean = -weighted_dot(direction, state.deviation, precisions) / precision
+        precision = weighted_inner(direction, direction, precisions)
+        mean = -weighted_inner(direction, state.deviation, precisions) / precision
         step = mean + normal(rng) / math.sqrt(precision)
         old, new = signs[i] * eta[i], signs[i] * (eta[i] + step)
         if rng.random() * (1.0 + math.exp(-new)) < 1.0 + math.exp(-old):

@@ -6,13 +6,14 @@ from typing import NamedTuple
 from numpy.random import Generator
 
 from robust_priors._typing import Flags, Floats
-from robust_priors.bayes.gibbs.algebra import factorise, fill_gram, weighted_dot
+from robust_priors.bayes.gibbs.algebra import factorise, fill_gram
 from robust_priors.bayes.gibbs.block import Workspace, draw_by_columns, draw_by_rows, integrate_out
 from robust_priors.bayes.gibbs.hierarchy import record, update_hierarchy
 from robust_priors.bayes.gibbs.likelihood import move_rows, stretch_all
 from robust_priors.bayes.gibbs.state import Prior, State, Trace
 from robust_priors.bayes.gibbs.variates import fill_polya_gamma, normal
-from robust_priors.solvers.compiled import add_scaled, inlined, kernel, subroutine
+from robust_priors.solvers.compiled import inlined, kernel, subroutine
+from robust_priors.solvers.vectors import add_scaled, weighted_inner
 
 # Landing this far beyond the conditional mean offsets the augmentation's drag (Adler 1981).
 _OVERSHOOT = 0.7
@@ -114,9 +115,11 @@ def _move_along_axes(
     """Draw the deviations along one axis at a time, which needs no Gram matrix."""
     for index in range(len(axes)):
         axis, image = axes[index], images[index]
-        precision = weighted_dot(image, image, state.weights) + weighted_dot(axis, axis, precisions)
-        score = weighted_dot(image, state.residual, state.weights)
-        score -= weighted_dot(axis, state.deviation, precisions)
+        precision = weighted_inner(image, image, state.weights) + weighted_inner(
+            axis, axis, precisions
+        )
+        score = weighted_inner(image, state.residual, state.weights)
+        score -= weighted_inner(axis, state.deviation, precisions)
         step = (1.0 + _OVERSHOOT) * score / precision
         step += math.sqrt((1.0 - _OVERSHOOT * _OVERSHOOT) / precision) * normal(rng)
         add_scaled(state.deviation, axis, step)

@@ -1,0 +1,37 @@
+"""Squared error."""
+
+import numpy as np
+
+from robust_priors._typing import Floats
+from robust_priors.losses.base import Loss
+
+
+class Gaussian(Loss):
+    """A measurement with noise of one unknown variance."""
+
+    __slots__ = ()
+
+    # A measurement can be nearly free of noise, and then needs nearly no penalty.
+    grid_depth = 1e-8
+    is_quadratic = True
+
+    @staticmethod
+    def mean(eta: Floats) -> Floats:
+        return eta
+
+    def deviance(self, eta: Floats) -> Floats:
+        return np.square(self.y[0] - eta[..., 0, :])
+
+    def derivatives(self, y: float, eta: float) -> tuple[float, float]:
+        return eta - y, 1.0
+
+    def null_intercepts(self, offset: Floats) -> Floats:
+        return (self.y - offset) @ self.weights / self.weights.sum()
+
+    @property
+    def information(self) -> float:
+        return 1.0
+
+    def per_dispersion(self, mean_deviance: Floats) -> Floats:
+        # With the noise variance unknown, the likelihood depends on the log of the squared error.
+        return np.log(np.maximum(mean_deviance, np.finfo(float).tiny))

@@ -1,0 +1,44 @@
+"""Counts whose variance is their mean."""
+
+from typing import Self
+
+import numpy as np
+from scipy.special import xlogy
+
+from robust_priors._typing import Floats
+from robust_priors.losses.base import LARGEST_EXPONENT, exp
+from robust_priors.losses.log_link import LogLinkLoss
+
+
+class Poisson(LogLinkLoss):
+    """A count, or a rate if the offset is the log of an exposure."""
+
+    __slots__ = ()
+
+    def deviance(self, eta: Floats) -> Floats:
+        y, eta = self.y[0], np.minimum(eta[..., 0, :], LARGEST_EXPONENT)
+        return 2 * (np.exp(eta) - y * eta + (xlogy(y, y) - y))
+
+    def derivatives(self, y: float, eta: float) -> tuple[float, float]:
+        mean = exp(eta)
+        return mean - y, mean
+
+    @property
+    def information(self) -> float:
+        return float(self.mean_response[0]) or 1.0
+
+    def check(self) -> None:
+        y = self.y[0]
+        if y.min() < 0:
+            row = np.argmax(y < 0)
+            raise ValueError(f"Counts cannot be negative, but y is {y[row]:g} in row {row}.")
+        if not self.weights @ y:
+            raise ValueError("A model of counts needs at least one count above 0, but y has none.")
+
+    def smoothed(self, n_observations: float) -> Self:
+        """Share one more event among all rows."""
+        return self._replace(y=self.y + 1 / n_observations)
+
+    def per_dispersion(self, mean_deviance: Floats) -> Floats:
+        # Counts often vary more than a Poisson's would, and then each tells less.
+        return mean_deviance / np.maximum(mean_deviance.min(axis=-1, keepdims=True), 1.0)

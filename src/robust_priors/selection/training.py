@@ -1,0 +1,197 @@
+"""Learning the priors on one set of rows, and fitting a path toward each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from robust_priors._typing import Floats, Indices
+from robust_priors.priors import Anchor, Prior, TrainingData, learns_together
+from robust_priors.solvers.basis import MatrixPenalty
+from robust_priors.solvers.design import column_squares
+from robust_priors.solvers.path import Enough, Path, Stopping
+from robust_priors.solvers.penalty import Penalty
+from robust_priors.solvers.poser import Poser
+from robust_priors.solvers.problem import Problem
+from robust_priors.solvers.ridge import Ridge
+from robust_priors.solvers.sample import Sample
+
+if TYPE_CHECKING:
+    from robust_priors.solvers.working_sets import WorkingSets
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything about a fit that no fold changes."""
+
+    priors: Sequence[Prior]
+    directions: Floats  # (predictors, columns)
+    penalty_factor: Floats | MatrixPenalty
+    l1_ratio: float
+    bounds: tuple[Floats, Floats] | None  # each (predictors, columns)
+    standardize: bool
+    stopping: Stopping
+
+    @property
+    def is_ridge(self) -> bool:
+        """Whether there is neither an L1 term nor a bound."""
+        return not (self.l1_ratio or self.bounds)
+
+
+class Training:
+    """The rows `index` of a sample, with everything that is learned from them."""
+
+    def __init__(self, plan: Plan, sample: Sample, index: Indices, problem: Problem) -> None:
+        self.plan, self.problem, self.design = plan, problem, problem.design
+        self._scale = self.design.sd if plan.standardize else np.ones_like(self.design.sd)
+        self._data_of = partial(
+            TrainingData,
+            problem,
+            sample,
+            index,
+            scale=self._scale,
+            known_directions=plan.directions,
+        )
+        self._data = self._data_of(slice(None))
+        self._anchors: dict[int, Anchor] = {}
+        self._even_ridge: Ridge | None = None
+
+    @classmethod
+    def of(cls, plan: Plan, poser: Poser, index: Indices) -> "Training":
+        """Pose the problem of the rows `index`."""
+        return cls(plan, poser.sample, index, poser.problem(index))
+
+    def anchor(self, prior: int) -> Anchor:
+        """Return a prior's centre and slack, each (predictors, columns)."""
+        if prior not in self._anchors:
+            self._anchors[prior] = self._learn(self.plan.priors[prior])
+        return self._anchors[prior]
+
+    def paths(self, grids: Sequence[Floats]) -> Path:
+        """Return the paths over the priors' grids, one after another."""
+        return Path.joined([self.path(i, grid) for i, grid in enumerate(grids) if len(grid)])
+
+    def path(self, prior: int, thetas: Floats, enough: Enough | None = None) -> Path:
+        """Fit one prior at thetas in any order. With `enough`, they fall and stay above 0."""
+        anchor = self.anchor(prior)
+        if (thetas[1:] > thetas[:-1]).any():
+            order = np.argsort(-thetas)
+            return self.path(prior, thetas[order]).take(order.argsort())
+        n_penalised, parts = np.count_nonzero(thetas), []
+        if n_penalised:
+            parts.append(self._penalised_path(anchor, thetas[:n_penalised], enough))
+        if n_penalised < len(thetas):
+            parts += [self._unpenalised_fit(anchor)] * (len(thetas) - n_penalised)
+        return Path.joined(parts)
+
+    def largest_theta(self, prior: int) -> float:
+        """Return the theta below which an L1 term first lets a coefficient leave the prior."""
+        return self._elastic_net(self.anchor(prior), self.plan.l1_ratio).largest_theta
+
+    def column_sizes(self, slack: Floats | None) -> Floats:
+        """Return each penalised column's sum of squares, in the units that the penalty uses.
+
+        A column that stands alone is shrunk halfway when theta equals its size.
+        """
+        factor = self.plan.penalty_factor
+        if isinstance(factor, MatrixPenalty):
+            squares = column_squares(self.design.rows @ factor.rotation)
+            variance = factor.prior_scale**2
+        else:
+            squares = self.design.squares
+            variance = np.square(self._prior_scale(slack))
+            variance = variance.mean(axis=0) if variance.ndim > 1 else variance
+        penalised = (squares > 0) & np.isfinite(variance)
+        return squares[penalised] * variance[penalised]
+
+    def ridge(self, slack: Floats | None) -> Ridge:
+        """Return the ridge of one slack. Only the even one is kept: a basis is as large as X."""
+        factor = self.plan.penalty_factor
+        if slack is not None and not isinstance(factor, MatrixPenalty):
+            return Ridge(self.design, self._prior_scale(slack), self._even_ridge)
+        if self._even_ridge is None:
+            prior_scale = factor if isinstance(factor, MatrixPenalty) else self._prior_scale(None)
+            self._even_ridge = Ridge(self.design, prior_scale)
+        return self._even_ridge
+
+    def _learn(self, prior: Prior) -> Anchor:
+        if learns_together(prior):
+            return prior.learn(self._data)
+        data = map(self._data_of, range(len(self.plan.directions)))
+        centres, slacks = zip(*(_checked(prior, rows) for rows in data), strict=True)
+        if all(slack is None for slack in slacks):
+            return Anchor(np.array(centres))
+        ones = np.ones_like(self._scale)
+        return Anchor(np.array(centres), np.array([ones if s is None else s for s in slacks]))
+
+    def _elastic_net(self, anchor: Anchor, l1_ratio: float) -> "WorkingSets":
+        plan, (centre, slack) = self.plan, anchor
+        unit = self._scale / (np.ones_like(centre) if slack is None else slack)
+        weight, (lower, upper) = (
+            cast(Floats, plan.penalty_factor) * unit,
+            plan.bounds or (-np.inf, np.inf),
+        )
+        penalty = Penalty(
+            l1_ratio * weight, (1 - l1_ratio) * weight * unit, lower - centre, upper - centre
+        )
+        return self.problem.elastic_net(centre, penalty, plan.stopping)
+
+    def _elastic_net_path(self, anchor: Anchor, l1_ratio: float, thetas: Floats) -> Path:
+        path = self._elastic_net(anchor, l1_ratio).path(thetas)
+        # Adding the centre can miss a bound by a rounding error, on either side.
+        stops = [(path.coef == bound - anchor.centre, bound) for bound in self.plan.bounds or ()]
+        path.about(anchor.centre)
+        for reached, bound in stops:
+            np.copyto(path.coef, bound, where=reached)
+        return path
+
+    def _penalised_path(self, anchor: Anchor, thetas: Floats, enough: Enough | None) -> Path:
+        if not self.plan.is_ridge:
+            return self._elastic_net_path(anchor, self.plan.l1_ratio, thetas)
+        centre, slack = anchor
+        if slack is None or (slack == slack[0]).all():
+            ridges = [self.ridge(None if slack is None else slack[0])] * len(centre)
+        else:
+            ridges = [self.ridge(row) for row in slack]
+        watch = enough and partial(_watch_about, centre, enough)
+        return self.problem.ridge_path(ridges, centre, thetas, self.plan.stopping, watch).about(
+            centre
+        )
+
+    def _unpenalised_fit(self, anchor: Anchor) -> Path:
+        """Fit at theta 0, where no part of the penalty may sway what the data cannot tell."""
+        if self.plan.bounds:
+            return self._elastic_net_path(anchor, 0.0, np.zeros(1))
+        ridges, centre = [Ridge(self.design, 1 / self._scale)] * len(anchor.centre), anchor.centre
+        return self.problem.ridge_path(ridges, centre, np.zeros(1), self.plan.stopping).about(
+            centre
+        )
+
+    def _prior_scale(self, slack: Floats | None) -> Floats:
+        with np.errstate(divide="ignore"):
+            root_factor = np.sqrt(cast(Floats, self.plan.penalty_factor))
+            return (1.0 if slack is None else slack) / (self._scale * root_factor)
+
+
+def _watch_about(centre: Floats, enough: Enough, distances: Path) -> bool:
+    return enough(distances._replace(coef=distances.coef + centre))
+
+
+def _checked(prior: Prior, data: TrainingData) -> Anchor:
+    """Learn a user's own prior, and check what it returns."""
+    centre, slack = prior.learn(data)
+    centre = np.asarray(centre, dtype=float)
+    if centre.shape != data.scale.shape or not np.isfinite(centre).all():
+        raise ValueError(
+            f"The prior {prior.name!r} must return a centre of {len(data.scale)} finite numbers."
+        )
+    if slack is not None:
+        slack = np.asarray(slack, dtype=float)
+        if slack.shape != centre.shape or not ((slack > 0) & (slack < np.inf)).all():
+            raise ValueError(
+                f"The prior {prior.name!r} must return a slack of {len(centre)} positive, "
+                "finite numbers."
+            )
+    return Anchor(centre, slack)
