@@ -70,7 +70,11 @@ def main():
     parser.add_argument("--only", nargs="+", help="shapes, such as 800x250")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", module="sklearn")
+    warnings.simplefilter("ignore")
+    # The first call of each kernel may have to compile it.
+    for shape in [(100, 10, 1.0), (500, 500, 1.0), (1000, 1000, 0.01)]:
+        rng = np.random.default_rng(0)
+        contest(options.task, *simulate(*shape, rng), rng)
     print_header("Shape", "Ours (s)", "Peer (s)", "Time ratio", "Loss ratio")
     ratios = []
     for n_rows, n_columns, density in DENSE + NAMED + SPARSE:
@@ -78,7 +82,9 @@ def main():
             continue
         rng = np.random.default_rng([options.seed, n_rows, n_columns])
         with threadpool_limits(1):
-            ours, peer, loss = contest(options.task, *simulate(n_rows, n_columns, density, rng), rng)
+            ours, peer, loss = contest(
+                options.task, *simulate(n_rows, n_columns, density, rng), rng
+            )
         name = f"{n_rows}x{n_columns}" + " sparse" * (density < 1)
         print_row(name, f"{ours:.3g}", f"{peer:.3g}", f"{ours / peer:.2f}", f"{loss:.3f}")
         ratios += [(ours / peer, loss)] * (peer > SHORTEST)

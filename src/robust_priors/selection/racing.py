@@ -1,129 +1,155 @@
-"""Dropping the candidates of a large table that can no longer get weight.
+"""Cross-validating a large table, and dropping the candidates that can no longer get weight.
 
 With many rows, nearly all weight goes to a few thetas of a few priors, and the smallest thetas,
 which cost the most to fit, get none. So the first fold goes down each grid only until its held-out
-loss has clearly turned, and the other folds fit only the candidates that it leaves a chance.
+loss has clearly turned, and each later fold fits only the candidates that still have a chance.
 """
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from robust_priors._parallel import parallel_map
 from robust_priors._typing import Flags, Floats
-from robust_priors.selection.cross_validation import CrossValidation, HeldOutRows, Score
+from robust_priors.selection.cross_validation import CrossValidation, HeldOutRows, Losses, Score
 from robust_priors.selection.folds import LARGE_TABLE, Split
-from robust_priors.selection.grid import USUAL_COLLINEARITY
 from robust_priors.selection.training import Plan
 from robust_priors.selection.weighing import log_evidence
 from robust_priors.solvers.path import Path, Status
 from robust_priors.solvers.sample import Sample
 
-# A candidate is dropped if its log weight lies this far below the leader's, even when its held-out
-# loss is taken to be better than it seems by this many standard errors of the difference.
+# A candidate is dropped if its log weight lies this far below the leader's, even when the rows yet
+# to be held out favour it by this many standard errors.
 _MARGIN, _STANDARD_ERRORS = 4.0, 2.0
 # Up to this many rows or columns, a Gaussian fit is quicker in closed form at all thetas.
 _FEW_TO_FACTORISE = 400
+# A fold's held-out rows are summed in this many batches, whose spread gives standard errors.
+_BATCHES = 200
+# Folds between two rounds of dropping, which threads can share.
+_FOLDS_PER_ROUND = 2
+# Predictions scored at a time.
+_BLOCK_ENTRIES = 2**18
 
 
-class Heat(NamedTuple):
-    """The outcome of the first fold, for the candidates that go on."""
+class Finalists(NamedTuple):
+    """The candidates that are left, by prior. Each prior keeps at least its infinite theta."""
 
     grids: list[Floats]
     beliefs: list[Floats]
-    score: Score
+    losses: Losses
+
+
+class _Heat(NamedTuple):
+    """What one fold found."""
+
+    totals: Floats  # (candidates, batches): weighted sums of held-out deviances
+    weights: Floats  # (batches,)
+    hit_iteration_limit: Flags  # (candidates,)
+
+    def take(self, kept: Flags) -> "_Heat":
+        return _Heat(self.totals[kept], self.weights, self.hit_iteration_limit[kept])
+
+    def score(self) -> Score:
+        weight = float(self.weights.sum())
+        return Score(self.totals.sum(axis=1) / weight, weight, self.hit_iteration_limit)
 
 
 def is_worth_racing(plan: Plan, sample: Sample, splits: Sequence[Split]) -> bool:
     """Tell whether the candidates are costly, and can be scored row by row."""
-    n_predictors, (n_rows, n_columns) = len(sample.offset), sample.X.shape
-    large = math.prod((n_predictors, n_rows, n_columns)) >= LARGE_TABLE
-    closed = sample.loss.is_quadratic and not sample.is_sparse
-    quick = closed and min(n_rows, n_columns) <= _FEW_TO_FACTORISE
+    large = len(sample.offset) * math.prod(sample.X.shape) >= LARGE_TABLE
+    closed_form = sample.loss.is_quadratic and not sample.is_sparse
+    quick = closed_form and min(sample.X.shape) <= _FEW_TO_FACTORISE
     return large and plan.is_ridge and len(splits) > 1 and not (quick or sample.loss.couples_rows)
 
 
 def race(
+    validation: CrossValidation, grids: Sequence[Floats], beliefs: Sequence[Floats],
+    splits: Sequence[Split], *, single_turn: bool, n_jobs: int | None,
+) -> Finalists:  # fmt: skip
+    """Cross-validate. Unless a loss is known to have a `single_turn`, whole grids are walked."""
+    sample = validation.poser.sample
+    first, lengths = _first_heat(validation, grids, beliefs, splits[0], single_turn)
+    prior_of = np.repeat(np.arange(len(grids)), lengths)
+    thetas, belief = (
+        np.concatenate([each[:length] for each, length in zip(values, lengths, strict=True)])
+        for values in (grids, beliefs)
+    )
+    heats, total_weight = [first], sum(sample.weights[test].sum() for _, test in splits)
+    while True:
+        totals = np.hstack([heat.totals for heat in heats])
+        weights = np.concatenate([heat.weights for heat in heats])
+        kept = ~_are_hopeless(totals, weights, belief, sample, 1 - weights.sum() / total_weight)
+        # Whether a grid ends too soon shows in its last two thetas.
+        kept[:-1] |= kept[1:] & np.isin(thetas[1:], [grid[-1] for grid in grids])
+        kept |= thetas == np.inf
+        thetas, belief, prior_of = thetas[kept], belief[kept], prior_of[kept]
+        heats, starts = [heat.take(kept) for heat in heats], np.flatnonzero(np.diff(prior_of)) + 1
+        if len(heats) == len(splits):
+            losses = Losses.of([heat.score() for heat in heats])
+            return Finalists(np.split(thetas, starts), np.split(belief, starts), losses)
+        ahead = splits[len(heats) : len(heats) + _FOLDS_PER_ROUND]
+        heats += parallel_map(partial(_heat, validation, np.split(thetas, starts)), ahead, n_jobs)
+
+
+def _first_heat(
     validation: CrossValidation, grids: Sequence[Floats], beliefs: Sequence[Floats], split: Split,
-    collinearity: float,
-) -> Heat:  # fmt: skip
-    """Run the first fold. Each prior keeps its infinite theta, and one stretch of the others."""
+    single_turn: bool,
+) -> tuple[_Heat, list[int]]:  # fmt: skip
+    """Walk down each grid. Also return how far each walk went."""
     fold = validation.fold(split)
     rows = next(fold.held_out(len(fold.test)))
-    # Nearly collinear columns can hide a direction that pays only far below the turn.
-    walks = [_Walk(rows, fold.sample, may_stop=collinearity <= USUAL_COLLINEARITY) for _ in grids]
-    limited = [
-        fold.training.path(prior, grid * fold.share, walk.has_turned).status
-        == Status.ITERATION_LIMIT
-        for prior, (grid, walk) in enumerate(zip(grids, walks, strict=True))
-    ]
-    deviances = [row for walk in walks for row in walk.deviances]
-    reached = np.concatenate(
-        [each[: len(flags)] for each, flags in zip(beliefs, limited, strict=True)]
-    )
-    alive = ~_are_hopeless(deviances, np.log(reached), rows, fold.sample)
-    ends = np.cumsum([len(flags) for flags in limited])
-    kept = [_one_stretch(part) for part in np.split(alive, ends[:-1])]
-    chosen, weights = np.concatenate(kept), rows.loss.weights
-    means = _means([deviances[i] for i in np.flatnonzero(chosen)], weights)
-    return Heat(
-        [grid[: len(flags)][flags] for grid, flags in zip(grids, kept, strict=True)],
-        [each[: len(flags)][flags] for each, flags in zip(beliefs, kept, strict=True)],
-        Score(means, float(weights.sum()), np.concatenate(limited)[chosen]),
-    )
+    weights = _batched(rows.loss.weights)
 
-
-class _Walk:
-    """The held-out deviances of one prior, as its thetas fall."""
-
-    def __init__(self, rows: HeldOutRows, sample: Sample, *, may_stop: bool) -> None:
-        self._rows, self._sample, self._may_stop = rows, sample, may_stop
-        self.deviances: list[Floats] = []
-        self._best: Floats | None = None
-
-    def has_turned(self, part: Path) -> bool:
-        """Score the next solutions, and tell whether the last is hopeless beside the best."""
-        self.deviances += list(self._rows.deviances(part))
-        last = self.deviances[-1]
-        if self._best is None or _means([self._best, last], self._rows.loss.weights).argmin():
-            self._best = last
-            return False
-        pair = [self._best, last]
-        return self._may_stop and bool(
-            _are_hopeless(pair, np.zeros(2), self._rows, self._sample)[1]
+    def has_turned(totals: list[Floats], belief: Floats, part: Path) -> bool:
+        totals.extend(_totals(rows, part))
+        seen = np.array(totals)
+        return single_turn and bool(
+            _are_hopeless(seen, weights, belief[: len(seen)], fold.sample, 1)[-1]
         )
+
+    walks: list[list[Floats]] = [[] for _ in grids]
+    statuses = [
+        fold.training.path(prior, grid * fold.share, partial(has_turned, walk, belief)).status
+        for prior, (grid, belief, walk) in enumerate(zip(grids, beliefs, walks, strict=True))
+    ]
+    limited = np.concatenate(statuses) == Status.ITERATION_LIMIT
+    return _Heat(np.vstack(walks), weights, limited), list(map(len, walks))
+
+
+def _heat(validation: CrossValidation, grids: Sequence[Floats], split: Split) -> _Heat:
+    fold = validation.fold(split)
+    path = fold.training.paths([thetas * fold.share for thetas in grids])
+    rows = next(fold.held_out(len(fold.test)))
+    limited = path.status == Status.ITERATION_LIMIT
+    return _Heat(_totals(rows, path), _batched(rows.loss.weights), limited)
+
+
+def _totals(rows: HeldOutRows, path: Path) -> Floats:
+    length = _BLOCK_ENTRIES // rows.offset.size + 1
+    parts = (path.take(slice(start, start + length)) for start in range(0, len(path.coef), length))
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.vstack([_batched(rows.deviances(part) * rows.loss.weights) for part in parts])
+
+
+def _batched(values: Floats) -> Floats:
+    n_rows = values.shape[-1]
+    return np.add.reduceat(values, np.arange(0, n_rows, n_rows // _BATCHES + 1), axis=-1)
 
 
 def _are_hopeless(
-    deviances: Sequence[Floats], log_beliefs: Floats, rows: HeldOutRows, sample: Sample
+    totals: Floats, weights: Floats, belief: Floats, sample: Sample, unseen_share: float
 ) -> Flags:
-    weights = rows.loss.weights
-    means = _means(deviances, weights)
-    if not np.isfinite(means).any():
-        return np.zeros(len(means), bool)
-    leader = int(np.argmax(log_evidence(means, sample) + log_beliefs))
     with np.errstate(over="ignore", invalid="ignore"):
-        squares = _means([np.square(each - deviances[leader]) for each in deviances], weights)
-        variances = np.maximum(squares - np.square(means - means[leader]), 0)
-        errors = np.sqrt(variances / (weights.sum() * sample.observations_per_weight))
-        hopeful = np.maximum(means - _STANDARD_ERRORS * errors, np.minimum(means, means[leader]))
-    log_weights = log_evidence(np.where(np.isnan(hopeful), np.inf, hopeful), sample) + log_beliefs
+        means = np.nan_to_num(totals.sum(axis=1) / weights.sum(), nan=np.inf, posinf=np.inf)
+        if len(means) == 1 or not np.isfinite(means).any():
+            return np.zeros(len(means), bool)
+        leader = int(np.argmax(log_evidence(means, sample) + np.log(belief)))
+        scatter = totals - totals[leader] - np.outer(means - means[leader], weights)
+        errors = np.sqrt(np.vecdot(scatter, scatter) * max(unseen_share, 0.0)) / weights.sum()
+        # No candidate is hoped to beat the leader, which would count against all the others.
+        hoped = np.maximum(means - _STANDARD_ERRORS * errors, np.minimum(means, means[leader]))
+        log_weights = log_evidence(np.fmin(hoped, means), sample) + np.log(belief)
     return log_weights < log_weights[leader] - _MARGIN
-
-
-def _means(values: Sequence[Floats], weights: Floats) -> Floats:
-    """Return each row's weighted mean, with infinity for NaN."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        means = np.array([each @ weights for each in values]) / weights.sum()
-    return np.where(np.isnan(means), np.inf, means)
-
-
-def _one_stretch(alive: Flags) -> Flags:
-    """Mark the first candidate, and all from the first to the last other that is alive."""
-    finite = np.append(False, alive[1:])
-    kept = np.logical_or.accumulate(finite) & np.logical_or.accumulate(finite[::-1])[::-1]
-    # Whether a grid ends too soon shows in its last two thetas.
-    kept[-2:] |= kept[-1]
-    kept[0] = True
-    return kept

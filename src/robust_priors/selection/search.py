@@ -11,9 +11,17 @@ import numpy as np
 from robust_priors._parallel import parallel_map
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.priors import Zero
-from robust_priors.selection.cross_validation import CrossValidation, Losses, Score
+from robust_priors.selection.cross_validation import CrossValidation, Losses
 from robust_priors.selection.folds import Folds, Split
-from robust_priors.selection.grid import L1Scale, ThetaScale, TunedScale, belief, deepened
+from robust_priors.selection.grid import (
+    USUAL_COLLINEARITY,
+    L1Scale,
+    ThetaScale,
+    TunedScale,
+    belief,
+    deepened,
+    thinned,
+)
 from robust_priors.selection.racing import is_worth_racing, race
 from robust_priors.selection.ranges import Extremes
 from robust_priors.selection.training import Plan, Training
@@ -110,38 +118,36 @@ def score(
         return Scored(only, Losses(unknown, unknown.copy(), limited), np.ones(1), False)
 
     racing = (
-        averaging and thetas is None and repose is None and is_worth_racing(plan, sample, splits)
+        averaging and thetas is None and tuned is None and is_worth_racing(plan, sample, splits)
     )
-    if racing:
-        plan = replace(plan, stopping=replace(plan.stopping, closed_form=False))
-        whole = partial(Training.of, plan, poser, np.arange(len(sample.weights)))
     # The fit on all rows holds up to two copies of X, so it is handed over and not kept.
     unused = [whole()]
-    collinearity = unused[0].design.collinearity if thetas is None else 1.0
-    scales: Sequence[ThetaScale | L1Scale | TunedScale]
-    if tuned is None or plan.l1_ratio:
-        scales = [
-            _scale(unused[0], prior, sample, collinearity) for prior in range(len(plan.priors))
-        ]
-    else:
-        median = tuned * sample.loss.information / sample.observations_per_weight
-        scales = [TunedScale(median)] * len(plan.priors)
+    scales = _scales(unused[0], sample, tuned, gridded=thetas is None)
     depth = sample.loss.grid_depth
     grids = [
         scale.grid(depth, averaging=averaging) if thetas is None else thetas for scale in scales
     ]
-    doubtful = np.empty(0, np.intp) if doubtful is None else doubtful
-    validation = CrossValidation(plan, poser, doubtful, repose)
+    validation = CrossValidation(
+        plan, poser, np.empty(0, np.intp) if doubtful is None else doubtful, repose
+    )
+    evaluate = partial(_evaluate, validation=validation, splits=splits, n_jobs=n_jobs)
+    if racing:
+        usual = _is_usual(unused[0])
+        stopping = replace(plan.stopping, closed_form=False, collinear=not usual)
+        unused[0].plan = plan = replace(plan, stopping=stopping)
+        validation = replace(validation, plan=plan)
+        grids = [
+            thinned(grid, by_slack=unused[0].anchor(i).slack is not None)
+            for i, grid in enumerate(grids)
+        ]
+        evaluate = partial(
+            _race, validation=validation, splits=splits, n_jobs=n_jobs, single_turn=usual
+        )
     for deepenings_left in range(_MOST_DEEPENINGS if thetas is None else 0, -1, -1):
         beliefs = prior_beliefs(plan, [scale.median for scale in scales], grids)
-        ends, scores, entrants = [grid[-1] for grid in grids], [], grids
-        if racing:
-            entrants, beliefs, first = race(validation, grids, beliefs, splits[0], collinearity)
-            scores = [first]
-        candidates, losses = _evaluate(
-            unused or [whole()], validation, entrants, splits, scores, n_jobs
-        )
-        at_end = candidates.thetas == np.take(ends, candidates.prior_of)
+        candidates, losses, beliefs = evaluate(unused or [whole()], grids, beliefs)
+        _mark_failures(candidates, losses)
+        at_end = candidates.thetas == np.take([grid[-1] for grid in grids], candidates.prior_of)
         if not (deepenings_left and ends_too_soon(losses.mean, at_end, sample)):
             break
         grids = [deepened(grid) for grid in grids]
@@ -176,24 +182,43 @@ def weigh(scored: Scored, sample: Sample, select: Select, barred: Flags | None =
 
 
 def _evaluate(
-    unused: list[Training], validation: CrossValidation, grids: Sequence[Floats],
-    splits: Sequence[Split], known: Sequence[Score], n_jobs: int | None,
-) -> tuple[Candidates, Losses]:  # fmt: skip
-    """Fit all rows, whose training is taken out of `unused`, on the threads of the splits.
-
-    The scores of the first splits may be `known` already.
-    """
+    unused: list[Training], grids: list[Floats], beliefs: list[Floats], *,
+    validation: CrossValidation, splits: Sequence[Split], n_jobs: int | None,
+) -> tuple[Candidates, Losses, list[Floats]]:  # fmt: skip
+    """Fit all rows, whose training is taken out of `unused`, on the threads of the splits."""
     jobs: list[Callable[[], Any]] = [partial(_fit, unused.pop(), grids, validation.poser.sample)]
-    jobs += [partial(validation.score, grids, split) for split in splits[len(known) :]]
+    jobs += [partial(validation.score, grids, split) for split in splits]
     queue = (jobs.pop(0) for _ in range(len(jobs)))
     candidates, *scores = parallel_map(operator.call, queue, n_jobs)
-    losses = Losses.of([*known, *scores])
+    return candidates, Losses.of(scores), beliefs
+
+
+def _race(
+    unused: list[Training], grids: list[Floats], beliefs: list[Floats], *,
+    validation: CrossValidation, splits: Sequence[Split], n_jobs: int | None, single_turn: bool,
+) -> tuple[Candidates, Losses, list[Floats]]:  # fmt: skip
+    """Do the same, but for the candidates that a race leaves."""
+    grids, beliefs, losses = race(
+        validation, grids, beliefs, splits, single_turn=single_turn, n_jobs=n_jobs
+    )
+    return _fit(unused.pop(), grids, validation.poser.sample), losses, beliefs
+
+
+def _is_usual(whole: Training) -> bool:
+    """Tell that no direction is so faint that it pays only far below where the loss first turns."""
+    sizes = whole.column_sizes(None)
+    return (
+        not sizes.size
+        or whole.design.collinearity * sizes.max() / sizes.min() <= USUAL_COLLINEARITY
+    )
+
+
+def _mark_failures(candidates: Candidates, losses: Losses) -> None:
     # A coefficient that is not finite leaves its intercept so too.
     losses.mean[~np.isfinite(candidates.intercept).all(axis=1)] = np.inf
     if not np.isfinite(losses.mean).any():
         raise ValueError("No candidate predicts the held-out rows. Check the prior and the offset.")
     losses.hit_iteration_limit[candidates.status == Status.ITERATION_LIMIT] = True
-    return candidates, losses
 
 
 def ends_too_soon(mean_loss: Floats, at_end: Flags, sample: Sample) -> Any:
@@ -207,14 +232,23 @@ def ends_too_soon(mean_loss: Floats, at_end: Flags, sample: Sample) -> Any:
     return improving.any(axis=-1) & (mean_loss.min(axis=-1) > _EXACT_FIT * mean_loss[..., 0])
 
 
-def _scale(
-    whole: Training, prior: int, sample: Sample, collinearity: float
-) -> ThetaScale | L1Scale:
-    sizes = whole.column_sizes(whole.anchor(prior).slack) * sample.loss.theta_unit
-    if l1_ratio := whole.plan.l1_ratio:
-        largest = whole.largest_theta(prior)
-        return L1Scale.of(largest, sizes, collinearity, l1_ratio, sample.n_observations)
-    return ThetaScale.of(sizes, collinearity, sample.n_observations)
+def _scales(
+    whole: Training, sample: Sample, tuned: float | None, *, gridded: bool
+) -> list[ThetaScale | L1Scale | TunedScale]:
+    plan, n_observations = whole.plan, sample.n_observations
+    if tuned is not None and not plan.l1_ratio:
+        median = tuned * sample.loss.information / sample.observations_per_weight
+        return [TunedScale(median)] * len(plan.priors)
+    collinearity = whole.design.collinearity if gridded else 1.0
+    scales: list[ThetaScale | L1Scale | TunedScale] = []
+    for prior in range(len(plan.priors)):
+        sizes = whole.column_sizes(whole.anchor(prior).slack) * sample.loss.theta_unit
+        if plan.l1_ratio:
+            largest = whole.largest_theta(prior)
+            scales.append(L1Scale.of(largest, sizes, collinearity, plan.l1_ratio, n_observations))
+        else:
+            scales.append(ThetaScale.of(sizes, collinearity, n_observations))
+    return scales
 
 
 def _fit(whole: Training, grids: Sequence[Floats], sample: Sample) -> Candidates:

@@ -8,14 +8,13 @@ from scipy.linalg.lapack import dpstrf
 
 from robust_priors._caching import cached_property
 from robust_priors._typing import Floats, Indices
+from robust_priors.solvers.block import Block, stack
 from robust_priors.solvers.sparse import SMALL_BLOCK, SparseRows
 
 # Share of a sum of squares below which a Gram matrix holds only rounding error.
 GRAM_NOISE = 1e-13
 # A Gram matrix gives eigenvalues above this share of the largest to about nine digits.
 WELL_RESOLVED = 1e-7
-# Entries of X transposed at a time: few enough to stay in cache.
-_BLOCK_ENTRIES = 65536
 
 
 @dataclass(frozen=True)
@@ -27,13 +26,21 @@ class Design:
     origin: Floats  # (columns,): the weighted means with an intercept, else 0
     sd: Floats  # (columns,): weighted, about the mean; 1 for a constant column
     total_weight: float
-    # For a tall dense X, the root weights above `rows.T`, in the memory of `rows`.
+    # If stored by column, the root weights above `rows.T`, in the memory of `rows`.
     stacked: Floats | None = None
 
     @property
     def is_sparse(self) -> bool:
         """Whether `rows` is sparse. A small sparse X makes a dense design."""
         return isinstance(self.rows, SparseRows)
+
+    @cached_property
+    def block(self) -> Block:
+        """All columns. Only least squares, which needs no intercept, leaves dense ones unstacked."""
+        if self.stacked is not None:
+            return Block(self.stacked[None], self.squares)
+        top = self.rows.root_weights if self.is_sparse else np.zeros(len(self.rows))
+        return Block.of(top, self.rows, self.squares)
 
     def scores(self, coef: Floats) -> Floats:
         """Return `rows` times `coef` (predictors, columns), as (predictors, rows)."""
@@ -66,15 +73,20 @@ class Design:
         return 1 / float(self.unexplained_shares.min(initial=1.0))
 
 
-def weighted_design(X: Any, index: Indices, weights: Floats, *, centred: bool) -> Design:
-    """Return the design of the rows `index` of X, which have the given `weights`."""
+def weighted_design(
+    X: Any, index: Indices, weights: Floats, *, centred: bool, by_column: bool = False
+) -> Design:
+    """Return the design of the rows `index` of X, which have the given `weights`.
+
+    A tall one is always stored column by column, as kernels take it, and a wide one if asked.
+    """
     if not isinstance(X, np.ndarray):
         if len(index) * X.shape[1] > SMALL_BLOCK:
             return _sparse_design(X[index].tocsc(), weights, centred=centred)
         X, index = X[index].toarray(), np.arange(len(index))
     total_weight = float(weights.sum())
     root_weights = np.sqrt(weights)
-    stacked = stack(root_weights, X, index) if len(index) >= X.shape[1] else None
+    stacked = stack(root_weights, X, index) if by_column or len(index) >= X.shape[1] else None
     rows = np.ascontiguousarray(X[index]) if stacked is None else stacked[1:].T
     origin = centre_in_place(rows, weights)
     if (weights != 1).any():
@@ -85,19 +97,6 @@ def weighted_design(X: Any, index: Indices, weights: Floats, *, centred: bool) -
         np.multiply(X[index], root_weights[:, None], out=rows)
         origin, squares = np.zeros_like(origin), column_squares(rows)
     return Design(rows, squares, origin, sd, total_weight, stacked)
-
-
-def stack(
-    top: Floats, rows: Floats, index: Indices | None = None, out: Floats | None = None
-) -> Floats:
-    """Return `top` above the transpose of `rows`, or of `rows[index]`, C-contiguous."""
-    stacked = np.empty((1 + rows.shape[1], len(top))) if out is None else out
-    stacked[0] = top
-    length = max(_BLOCK_ENTRIES // len(stacked), 256)
-    for start in range(0, len(top), length):
-        block = slice(start, start + length)
-        stacked[1:, block] = rows[block if index is None else index[block]].T
-    return stacked
 
 
 def _sparse_design(values: Any, weights: Floats, *, centred: bool) -> Design:

@@ -7,8 +7,9 @@ import numpy as np
 from robust_priors._caching import cached_property
 from robust_priors._typing import Floats, Indices
 from robust_priors.losses import Loss
+from robust_priors.solvers.block import Block
 from robust_priors.solvers.design import Design
-from robust_priors.solvers.model import Block, Model
+from robust_priors.solvers.model import Model
 from robust_priors.solvers.objective import residuals
 from robust_priors.solvers.path import Status, Stopping
 from robust_priors.solvers.problem import Problem
@@ -52,7 +53,7 @@ class Likelihood(Problem):
         model = self.model(centre)
         eta = model.offset
         if self.fit_intercept and (self.offset.any() or centre.any()):
-            block = model.block(np.empty((len(self.root_weights), 0)), 1.0)
+            block = Block.of(model.root_weights, np.empty((len(self.root_weights), 0)), 1.0)
             intercept = unpenalised_fit(model, block, _EXACTLY).intercept[0]
             eta = eta + (intercept - model.intercept)[:, None]
         return residuals(self.loss, eta) * self.root_weights

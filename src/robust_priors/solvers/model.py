@@ -1,7 +1,7 @@
 """A loss that is ready for Newton's method, and the choice of a method for a block of columns."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -9,10 +9,10 @@ import scipy.sparse
 from robust_priors._typing import Floats
 from robust_priors.losses import Loss
 from robust_priors.solvers.active_set import ActiveSet
+from robust_priors.solvers.block import Block
 from robust_priors.solvers.columns import DenseColumns, SparseColumns
 from robust_priors.solvers.conjugate_gradients import ConjugateGradients
 from robust_priors.solvers.coordinate_descent import CoordinateDescent
-from robust_priors.solvers.design import Design, stack
 from robust_priors.solvers.newton import Method, Rule, newton_path
 from robust_priors.solvers.objective import Objective
 from robust_priors.solvers.path import Path, Stopping
@@ -20,21 +20,12 @@ from robust_priors.solvers.penalty import Penalty
 from robust_priors.solvers.sparse import SparseRows
 
 # Beyond this many ridge coordinates, a factorisation costs more than conjugate gradients do.
-MANY_COORDINATES = 128
+MANY_COORDINATES, _MANY_ORTHOGONAL = 128, 48
 # An active set is too large to factorise beyond this many columns and three times the rows, or
 # beyond twice as many coordinates in several predictors.
 _WIDEST_FACTOR = 1500
 # Dense entries that stay in cache between two products, and the rows that a vector loop needs.
 _BLOCK_ENTRIES, _BLOCK_ROWS = 65536, 512
-
-
-class Block(NamedTuple):
-    """Some columns to solve on."""
-
-    columns: (
-        Floats | SparseRows
-    )  # dense: (predictors or 1, 1 + columns, rows), the intercept's first
-    squares: Floats | float  # of the columns but the intercept's
 
 
 class Model(NamedTuple):
@@ -48,20 +39,6 @@ class Model(NamedTuple):
     total_weight: float
     information: float  # the summed curvature without predictors
     unit: float = 1.0  # of the linear predictor, to which gaps are relative
-
-    def block(self, rows: Floats | SparseRows, squares: Floats | float) -> Block:
-        """Prepare some columns (rows, columns) of the design."""
-        if isinstance(rows, SparseRows):
-            if not rows.is_small:
-                return Block(rows, squares)
-            rows = rows.dense()
-        return Block(stack(self.root_weights, rows)[None], squares)
-
-    def whole_block(self, design: Design) -> Block:
-        """Prepare all of them, without a copy if they are stacked already."""
-        if design.stacked is None:
-            return self.block(design.rows, design.squares)
-        return Block(design.stacked[None], design.squares)
 
     def solve(
         self, block: Block, penalty: Penalty, thetas: Floats, stopping: Stopping,
@@ -78,8 +55,7 @@ class Model(NamedTuple):
 
         `passes_left` asks for conjugate gradients, and is their budget.
         """
-        sparse = isinstance(block.columns, SparseRows)
-        shape = len(self.offset), 1 + block.columns.shape[1] if sparse else block.columns.shape[1]
+        shape = len(self.offset), block.width
         # The intercept joins as a first coordinate, pinned at 0 if there is none.
         table, span = np.zeros((6, *shape)), np.inf if self.fit_intercept else 0.0
         l1, l2, lower, upper, mean_squares, x = table
@@ -92,20 +68,25 @@ class Model(NamedTuple):
             x[:, 0], x[:, 1:] = start.intercept[-1] - self.intercept, start.coef[-1]
         flat = table.reshape(6, -1)
         kinked = not penalty.is_ridge
-        columns: Any = block.columns
-        if kinked and not sparse and not _is_factorisable(shape, len(self.root_weights)):
-            values = scipy.sparse.csc_array(columns[0, 1:].T)
-            columns, sparse = SparseRows(values, self.root_weights, np.zeros(shape[1] - 1)), True
+        if kinked and not (block.is_sparse or _is_factorisable(shape, len(self.root_weights))):
+            values = scipy.sparse.csc_array(block.columns[0, 1:].T)
+            block = Block(
+                SparseRows(values, self.root_weights, np.zeros(shape[1] - 1)), block.squares
+            )
         objective = Objective(
-            SparseColumns.of(columns) if sparse else DenseColumns(columns), self.loss, self.offset,
-            self.root_weights, Penalty(*flat[:4]), flat[4], self.information,
-            self.loss.is_quadratic, self._block_rows(shape[1], sparse),
+            SparseColumns.of(block.columns) if block.is_sparse else DenseColumns(block.columns),
+            self.loss, self.offset, self.root_weights, Penalty(*flat[:4]), flat[4],
+            self.information, self.loss.is_quadratic, self._block_rows(block),
         )  # fmt: skip
         method: Method
+        many = x.size > (_MANY_ORTHOGONAL if block.orthogonal else MANY_COORDINATES)
         if kinked:
-            method = (CoordinateDescent if sparse else ActiveSet).of(objective)
-        elif sparse or passes_left is not None or (x.size > MANY_COORDINATES and thetas[-1] > 0):
-            method = ConjugateGradients.of(objective, stopping.tol, passes_left)
+            method = (CoordinateDescent if block.is_sparse else ActiveSet).of(objective)
+        elif block.is_sparse or passes_left is not None or (many and thetas[-1] > 0):
+            collinear = stopping.collinear and not block.orthogonal
+            method = ConjugateGradients.of(
+                objective, stopping.tol, passes_left, collinear=collinear
+            )
         else:
             method = ActiveSet.of(objective)
         rule = Rule.of(
@@ -119,10 +100,10 @@ class Model(NamedTuple):
                 solutions[..., 1:], intercept, found.n_iter, found.gap / self.unit, found.status
             )
 
-    def _block_rows(self, width: int, sparse: bool) -> int:
-        if sparse or self.loss.couples_rows:
+    def _block_rows(self, block: Block) -> int:
+        if block.is_sparse or self.loss.couples_rows:
             return len(self.root_weights)
-        return max(_BLOCK_ENTRIES // width // _BLOCK_ROWS, 1) * _BLOCK_ROWS
+        return max(_BLOCK_ENTRIES // block.width // _BLOCK_ROWS, 1) * _BLOCK_ROWS
 
 
 def _is_factorisable(shape: tuple[int, int], n_rows: int) -> bool:

@@ -113,30 +113,6 @@ def evaluate(objective: Objective, iterate: Iterate) -> float:
     return move
 
 
-@inlined
-def add_hessian_product(
-    objective: Objective, iterate: Iterate, direction: Floats, product: Floats
-) -> None:
-    """Add the loss's Hessian at the last evaluation, times `direction`, to `product`."""
-    n_predictors, n_rows = iterate.eta.shape
-    width = len(direction) // n_predictors
-    for start in range(0, n_rows, objective.block_rows):
-        rows = slice(start, start + objective.block_rows)
-        for k in range(n_predictors):
-            moves = iterate.workspace[k, rows]
-            moves.fill(0.0)
-            objective.columns.combine(k, start, direction[k * width : (k + 1) * width], moves)
-        for target in range(n_predictors):
-            change = iterate.row_gradient[target, rows]
-            change.fill(0.0)
-            for k in range(n_predictors):
-                objective.loss.add_hessian_product(
-                    rows, iterate.curvature, k, iterate.workspace[k, rows], target, change
-                )
-            sums = product[target * width : (target + 1) * width]
-            objective.columns.project(target, start, change, sums)
-
-
 @subroutine
 def gradient_unit(mean_square: float, ridge: float, curvature: float) -> float:
     """Return the gradient of one coordinate that alone amounts to a gap of 1."""

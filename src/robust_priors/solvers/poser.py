@@ -25,7 +25,13 @@ class Poser:
 
 def uncompressed_problem(sample: Sample, index: Indices) -> Problem:
     """Return the problem whose design has a row for each of `index`."""
-    design = weighted_design(sample.X, index, sample.weights[index], centred=sample.fit_intercept)
+    design = weighted_design(
+        sample.X,
+        index,
+        sample.weights[index],
+        centred=sample.fit_intercept,
+        by_column=not sample.loss.is_quadratic,
+    )
     if sample.loss.is_quadratic:
         return LeastSquares.of(design, sample, index)
     # Importing numba takes longer than most Gaussian fits do.

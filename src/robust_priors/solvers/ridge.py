@@ -23,7 +23,7 @@ _SAME_SLACK = 1e-12
 _WORTH_ITERATING = 100_000
 # A factorisation costs this many passes for each column of a tall design. The eigenvectors of a
 # square one cost this many times as much again.
-_PASSES_PER_COLUMN, _EIGEN_COST = 0.5, 3.0
+_PASSES_PER_COLUMN, _EIGEN_COST = 0.6, 4.0
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Ridge:
 
     def needs_no_basis(self, theta: float) -> bool:
         """Tell whether a Cholesky factor of the columns as they are is accurate down to `theta`."""
-        tall = self.design.stacked is not None
+        tall = self.design.rows.shape[0] >= self.design.rows.shape[1]
         return (
             tall and self.is_diagonal and (self.steadies(theta) or self.design.is_well_conditioned)
         )

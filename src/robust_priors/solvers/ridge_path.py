@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from robust_priors._typing import Floats
-from robust_priors.solvers.design import stack
-from robust_priors.solvers.model import MANY_COORDINATES, Block, Model
+from robust_priors.solvers.block import Block, stack
+from robust_priors.solvers.model import MANY_COORDINATES, Model
 from robust_priors.solvers.path import Enough, Path, Status, Stopping
 from robust_priors.solvers.penalty import Penalty
 from robust_priors.solvers.ridge import Ridge
-from robust_priors.solvers.sparse import SparseRows
 
 # Passes over the rows that conjugate gradients usually need: to start, and for each theta.
 _FIRST_PASSES, _PASSES_PER_THETA = 20, 5
@@ -44,7 +43,7 @@ def unpenalised_fit(model: Model, block: Block, stopping: Stopping) -> Path:
     """Fit some columns without a penalty."""
     path = model.solve(block, Penalty.ridge(0.0), np.zeros(1), stopping)
     # Predictors with columns of their own cannot trade a coefficient between them.
-    if isinstance(block.columns, SparseRows) or len(block.columns) == 1:
+    if block.is_sparse or len(block.columns) == 1:
         _identify(model, path.coef)
     return path
 
@@ -55,12 +54,16 @@ def _at_prior(model: Model, ridges: Sequence[Ridge], stopping: Stopping) -> Path
     coef = np.zeros((1, len(ridges), len(design.squares)))
     if ridge.n_free and not design.is_sparse:
         basis = ridge.basis
-        path = unpenalised_fit(model, model.block(basis.vectors[:, : basis.n_free], 1.0), stopping)
+        path = unpenalised_fit(
+            model, Block.of(model.root_weights, basis.vectors[:, : basis.n_free], 1.0), stopping
+        )
         padding = (0, 0), (0, len(basis.eigenvalues))
         return path._replace(coef=basis.to_coef(np.pad(path.coef[0], padding))[None])
     free = np.flatnonzero(ridge.l2 == 0) if ridge.n_free else np.empty(0, np.intp)
     rows = design.rows[:, free] if free.size else np.empty((len(model.root_weights), 0))
-    path = unpenalised_fit(model, model.block(rows, design.squares[free]), stopping)
+    path = unpenalised_fit(
+        model, Block.of(model.root_weights, rows, design.squares[free]), stopping
+    )
     coef[..., free] = path.coef
     return path._replace(coef=coef)
 
@@ -100,7 +103,9 @@ def _count_iterated(model: Model, ridges: Sequence[Ridge], thetas: Floats, stepw
     ridge = ridges[0]
     if ridge.design.is_sparse:
         return len(thetas)
-    if ridge.passes_left[0] < _FIRST_PASSES + _PASSES_PER_THETA * (1 if stepwise else len(thetas)):
+    # A path that is watched usually ends about halfway.
+    expected = _FIRST_PASSES + _PASSES_PER_THETA * len(thetas) / (2 if stepwise else 1)
+    if ridge.passes_left[0] < expected:
         return 0
     return int(
         np.count_nonzero(thetas > ridge.resolved_theta * model.information / model.total_weight)
@@ -112,7 +117,7 @@ def _on_columns(
     passes_left: Floats | None,
 ) -> Iterator[Path]:  # fmt: skip
     design, l2 = ridges[0].design, np.array([ridge.l2 for ridge in ridges])
-    block = model.whole_block(design)
+    block = design.block
     for part in model.follow(
         block, Penalty.ridge(l2), thetas, stopping, stepwise=stepwise, passes_left=passes_left
     ):
@@ -137,7 +142,7 @@ def _in_basis(
             0,
             1 / basis.eigenvalues,
         )
-    block = Block(columns, squares)
+    block = Block(columns, squares, orthogonal=True)
     for part in model.follow(block, Penalty.ridge(l2), thetas, stopping, stepwise=stepwise):
         _identify(model, part.coef[..., : n_free if thetas[-1] else None])
         coef = [basis.to_coef(part.coef[:, k, : ranks[k]]) for k, basis in enumerate(bases)]

@@ -9,6 +9,7 @@ import numpy as np
 
 from robust_priors._caching import cached_property
 from robust_priors._typing import Flags, Floats, Indices
+from robust_priors.solvers.block import Block
 from robust_priors.solvers.design import Design
 from robust_priors.solvers.model import Model
 from robust_priors.solvers.objective import residuals
@@ -147,9 +148,9 @@ class WorkingSets:
                 offset=model.offset + design.scores(outside) / model.root_weights
             )
         if len(working) < len(design.squares):
-            block = model.block(design.rows[:, working], design.squares[working])
+            block = Block.of(model.root_weights, design.rows[:, working], design.squares[working])
         else:
-            block = model.whole_block(design)
+            block = design.block
         start = start._replace(coef=start.coef[..., working])
         found = model.solve(block, self._penalty.take(working), thetas, self._stopping, start)
         out.coef[:] = self._rest
