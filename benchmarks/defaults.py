@@ -38,6 +38,7 @@ def simulate(n_rows, n_columns, density, rng):
         n_factors = rng.choice([1, 5, 20])
         factors = rng.standard_normal((shape[0], n_factors)) / np.sqrt(n_factors)
         X = rng.standard_normal(shape) + 0.7 * factors @ rng.standard_normal((n_factors, n_columns))
+        X /= X.std(axis=0)
     n_effects = rng.choice([min(10, n_columns), n_columns // 4, n_columns])
     eta = X[:, :n_effects] @ rng.standard_normal(n_effects)
     return X, eta * rng.uniform(1, 2.5) / eta.std()

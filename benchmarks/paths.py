@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse
+from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 from timing import cpu_seconds, peak_bytes, print_header, print_row
 
@@ -24,6 +25,7 @@ PEERS = Path(__file__).parent / "peers"
 # Seconds after which a peer is stopped. Its time is then shown as inf.
 PATIENCE = 100
 SHAPES = [(100, 10), (5000, 100), (200, 5000), (100_000, 50)]
+CLASS_SHAPES, N_CLASSES = [(150, 10), (1000, 40), (5000, 100), (200, 2000)], 5
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,9 @@ CELLS = {
         *(Cell("gaussian", 0.5, shape) for shape in SHAPES[1:3]),
         Cell("gaussian", 1, (20_000, 50_000), density=1e-3),
     ],
+    "multinomial": [
+        Cell("multinomial", l1_ratio, shape) for l1_ratio in (0, 1) for shape in CLASS_SHAPES
+    ],
 }
 
 
@@ -70,6 +75,9 @@ def simulate(cell, rng):
         X = rng.standard_normal(cell.shape) + 0.5 * rng.standard_normal((n_rows, 1))
         X = (X - X.mean(axis=0)) / X.std(axis=0)
     n_effects = min(n_columns, 200 if cell.sparse else 20)
+    if cell.family == "multinomial":
+        eta = X[:, :n_effects] @ rng.standard_normal((n_effects, N_CLASSES))
+        return X, (1.5 * eta / eta.std() + rng.gumbel(size=eta.shape)).argmax(axis=1).astype(float)
     eta = X[:, :n_effects] @ rng.standard_normal(n_effects)
     eta *= 1.5 / eta.std()
     if cell.family == "binomial":
@@ -81,18 +89,22 @@ def simulate(cell, rng):
     return X, y / y.std()
 
 
-def default_lambdas(X, y, l1_ratio):
-    largest = np.abs((y - y.mean()) @ X).max() / len(y) / max(l1_ratio, 1e-3)
+def default_lambdas(cell, X, y):
+    responses = np.eye(N_CLASSES)[y.astype(int)] if cell.family == "multinomial" else y
+    gradient = (responses - responses.mean(axis=0)).T @ X
+    largest = np.abs(gradient).max() / len(y) / max(cell.l1_ratio, 1e-3)
     return largest * np.geomspace(1, 1e-4 if len(y) > X.shape[1] else 1e-2, 100)
 
 
 def objective(cell, X, y, lambdas, path):
-    """Return the objective per row, for a path whose rows are an intercept and coefficients."""
+    """Return the objective per row, for a path of shape (lambdas, predictors, 1 + columns)."""
     values = []
     for strength, solution in zip(lambdas, path, strict=False):
-        coef = solution[1:]
-        eta = solution[0] + X @ coef
-        if cell.family == "gaussian":
+        coef, etas = solution[:, 1:].ravel(), solution[:, 0] + X @ solution[:, 1:].T
+        eta = etas[:, 0]
+        if cell.family == "multinomial":
+            loss = -log_softmax(etas, axis=1)[np.arange(len(y)), y.astype(int)]
+        elif cell.family == "gaussian":
             loss = (y - eta) ** 2 / 2
         elif cell.family == "binomial":
             loss = np.logaddexp(0, eta) - y * eta
@@ -116,12 +128,14 @@ def run_peer(command, cell, X, y, lambdas):
         except subprocess.TimeoutExpired:
             return np.inf, []
         result = np.fromfile(Path(folder, "result"))
-    return result[0], result[1:].reshape(-1, X.shape[1] + 1)
+    return result[0], result[1:].reshape(
+        -1, N_CLASSES if cell.family == "multinomial" else 1, X.shape[1] + 1
+    )
 
 
 def our_fit(cell, X, y, lambdas):
     estimator = partial(PriorRegressor, family=cell.family)
-    if cell.family == "binomial":
+    if cell.family in {"binomial", "multinomial"}:
         estimator = PriorClassifier
     model = estimator("zero", theta=lambdas * len(y), l1_ratio=cell.l1_ratio, select="min", cv=10)
     return partial(model.fit, X, y)
@@ -130,10 +144,11 @@ def our_fit(cell, X, y, lambdas):
 def run_cell(cell, commands, seed):
     """Print one row, and return the speed-ups over the fastest peer and over glmnet."""
     X, y = simulate(cell, np.random.default_rng(seed))
-    lambdas = default_lambdas(X, y, cell.l1_ratio)
+    lambdas = default_lambdas(cell, X, y)
     fit = our_fit(cell, X, y, lambdas)
     model = fit()
-    path = np.column_stack([model.intercept_path_, model.coef_path_.reshape(len(lambdas), -1)])
+    coef = model.coef_path_.reshape(len(lambdas), -1, X.shape[1])
+    path = np.concatenate([model.intercept_path_.reshape(len(lambdas), -1, 1), coef], axis=2)
     ours, seconds = objective(cell, X, y, lambdas, path), cpu_seconds(fit)
     peer_seconds, excess = {}, []
     for name, command in commands.items():
@@ -163,6 +178,8 @@ def main():
         "adelie": [options.adelie, PEERS / "run_adelie.py"],
         "scikit-learn": [sys.executable, PEERS / "run_scikit_learn.py"],
     }
+    if options.penalty == "multinomial":
+        commands = {"glmnet": commands["glmnet"]}
     print_header(
         "Problem", "Ours (s)", *(f"{name} (s)" for name in commands), "Speed-up",
         "Our objective over a peer's, at worst", "Peak memory (MiB)",

@@ -27,5 +27,7 @@ while (sum(times) < 2) {
   })
   times <- c(times, used[["user.self"]] + used[["sys.self"]])
 }
-coefficients <- as.vector(as.matrix(coef(fit$glmnet.fit)))
+# A multinomial fit has a matrix for each class.
+found <- coef(fit$glmnet.fit)
+coefficients <- as.vector(do.call(rbind, lapply(if (is.list(found)) found else list(found), as.matrix)))
 writeBin(c(min(times) / calls, coefficients), file.path(folder, "result"))

@@ -143,7 +143,7 @@ class TrainingData:
         """Return the coefficients of the fit without a penalty, kept finite as in `rescaled`."""
         if self._sample.is_sparse:
             raise ValueError("A prior made from the unpenalised fit needs a dense X.")
-        basis = ridge_basis(self._problem.design.rows, 1 / self.scale)
+        basis = ridge_basis(np.asarray(self._problem.design.rows), 1 / self.scale)
         return basis.to_coef(self._problem.unpenalised(basis.vectors.T[None]))[self.response]
 
     def softened(self) -> "TrainingData":

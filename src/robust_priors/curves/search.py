@@ -14,9 +14,9 @@ from robust_priors.curves.forms import HALFWAY, Forms, Request
 from robust_priors.curves.terms import Curves, Terms
 from robust_priors.selection.cross_validation import Losses
 from robust_priors.selection.folds import Folds
-from robust_priors.selection.search import Candidates, Scored, Search, Select, score, weigh
+from robust_priors.selection.search import Candidates, Scored, Search, score, weigh
 from robust_priors.selection.training import Plan
-from robust_priors.selection.weighing import log_evidence
+from robust_priors.selection.weighing import Select, log_evidence
 from robust_priors.solvers.poser import Poser
 from robust_priors.solvers.sample import Sample
 

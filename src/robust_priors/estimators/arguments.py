@@ -31,6 +31,7 @@ class Columns:
     count: int
     labels: Sequence[Hashable] | None  # a DataFrame's; None for an array
     encoding: Encoding | None = None  # if X is a table that took encoding
+    for_targets: bool = False  # whether responses are targets, which may share a row of values
 
     def respelled(self, argument: str, given: Any) -> Any:
         """Key the entries of a named argument by the encoded columns.
@@ -68,20 +69,27 @@ class Columns:
     def table(self, argument: str, given: Any, default: float, n_responses: int = 1) -> Floats:
         """Read an array, dict or Series as numbers shaped (responses, columns)."""
         expected = f"one number for each of the {self.count} columns"
+        kind, sizes = (
+            ("targets", {1, n_responses}) if self.for_targets else ("classes", {n_responses})
+        )
         if n_responses > 1:
-            expected += f" and each of the {n_responses} classes, classes first"
+            expected += f" and each of the {n_responses} {kind}, {kind} first"
         if given is None or is_named(given):
             table = np.full((n_responses, self.count), default)
             for label, value in () if given is None else self.respelled(argument, given).items():
                 column = _as_floats(argument, value, expected)
-                if column.size != n_responses:
+                if column.size not in sizes:
                     raise ValueError(f"{argument} needs {expected}, but {label!r} is {value!r}.")
                 table[:, self.position(argument, label)] = column
         else:
             table = np.atleast_2d(_as_floats(argument, given, expected))
-            if table.shape != (n_responses, self.count):
+            if table.shape[1:] != (self.count,) or len(table) not in sizes:
                 raise ValueError(f"{argument} needs {expected}, not shape {np.shape(given)}.")
-        return table
+        return (
+            table
+            if len(table) == n_responses
+            else np.broadcast_to(table, (n_responses, self.count))
+        )
 
     def require(self, argument: str, table: Floats, holds: Any, condition: str) -> None:
         """Raise for the first entry of `table` (responses, columns) where `holds` is false."""

@@ -25,10 +25,12 @@ from robust_priors.estimators.outliers import suspects, warn_of_outliers, withou
 from robust_priors.priors import Fixed, Zero
 from robust_priors.selection.folds import Folds
 from robust_priors.selection.ranges import Extremes
-from robust_priors.selection.search import Search, Select, search
+from robust_priors.selection.search import Search, search
+from robust_priors.selection.targets import TargetFits, search_targets
 from robust_priors.selection.training import Plan
+from robust_priors.selection.weighing import Select
 from robust_priors.solvers.basis import MatrixPenalty
-from robust_priors.solvers.path import Status, Stopping
+from robust_priors.solvers.path import Stopping
 from robust_priors.solvers.sample import Sample, filled
 
 # From this many cells, checking each one's range would double the time of a prediction.
@@ -64,6 +66,7 @@ class PriorModel(BaseEstimator):
     n_jobs: int | None
     random_state: Any
     coef_: Any
+    cv_results_: Any
     bend_sizes_: Any
     pair_sizes_: Any
 
@@ -77,11 +80,13 @@ class PriorModel(BaseEstimator):
         X : array-like, data frame or sparse matrix of shape (n_rows, n_columns)
             A pandas, polars or pyarrow table may have text, categories, booleans and dates.
         y : array-like of shape (n_rows,)
+            Or, for a Gaussian regression, (n_rows, n_targets).
         sample_weight : array-like of shape (n_rows,), optional
             Non-negative: counts of rows, or relative weights. See `weight_kind`.
         offset : array-like of shape (n_rows,) or str, optional
-            Added to the linear predictor. With three or more classes, (n_rows, n_classes). A
-            name takes it from that column of X, where `predict` then looks for it too.
+            Added to the linear predictor. With three or more classes or several targets, it has a
+            column for each. A name takes it from that column of X, where `predict` then looks for
+            it too.
         groups : array-like of shape (n_rows,), optional
             Rows with the same label stay together in cross-validation. For paired
             comparisons, (n_rows, 2): each pair's objects, which `ObjectKFold` then keeps apart.
@@ -97,7 +102,8 @@ class PriorModel(BaseEstimator):
             offset=offset if isinstance(offset, str) else None,
         )  # fmt: skip
         offset = offset if table.offset is None else table.offset
-        y = inputs.checked_target(y, table.values.shape[0])
+        y = inputs.checked_target(y, table.values.shape[0], many=self._takes_many_targets)
+        table = table._replace(columns=replace(table.columns, for_targets=y.ndim > 1))
         weights = inputs.checked_weights(sample_weight, len(y), counts=self.weight_kind == "counts")
         response = self._response(y, weights)
         plan = self._plan(table.columns, len(response.loss.y))
@@ -115,27 +121,31 @@ class PriorModel(BaseEstimator):
         if selecting:
             folds, extremes = data.folds(self, y, averaging=select == "average"), data.extremes()
             slips = suspects(data.sample.given, data.extent, extremes.outliers)
-            warn_of_outliers(data.describe(slips, predictors.encoding_of(self)))
+            warn_of_outliers(data.describe(slips, self))
         settings: Any = {"thetas": thetas, "folds": folds, "select": select, "n_jobs": self.n_jobs}
         names, curves = arguments.distinct_names(plan.priors), None
-        if request is None:
+        result = None
+        if y.ndim > 1:
+            fits = search_targets(data.sample, plan, extremes=extremes, **settings)
+        elif request is None:
             result = search(data.sample, plan, extremes=extremes, **settings)
         else:
             # Its many small factorisations run several times slower on BLAS threads.
             with one_blas_thread() if data.sample.X.size < _THREADED_CELLS else nullcontext():
                 result, curves, priors = search_curves(data.sample, plan, request, **settings)
             names = [f"{form} {names[prior]}".strip() for form, prior in priors]
-        _warn_of_trouble(result, self.max_iter)
+        fits = fits if result is None else TargetFits.of(result)
+        _warn_of_trouble(fits, self.max_iter)
         self.training_range_ = without_suspects(data.extent, slips)
         self.fill_values_ = data.fill_values
         self.weight_kind_ = data.units.weight_kind
         self.needs_offset_ = offset is not None
-        self._store(result, names)
+        self._store(fits, result, names)
         if plan.bounds:
             # An average of allowed coefficients can round to just outside.
             self.coef_ = np.clip(self.coef_, *(self._shaped(side, 0) for side in plan.bounds))
         if hedged:
-            self.prior_coef_ = self._shaped(result.candidates.centres[0], 0)
+            self.prior_coef_ = self._shaped(fits.first_centre, 0)
         self._store_curves(curves, data.sample.given)
         return self
 
@@ -160,7 +170,9 @@ class PriorModel(BaseEstimator):
         tables = shapes.term_effects(self, values)
         table = tables[0]
         if len(tables) > 1:
-            table = pd.concat(tables, axis=1, keys=self.classes_, names=["class", "term"])
+            table = pd.concat(
+                tables, axis=1, keys=self._rows_of_coef, names=[self._rows_of_coef.name, "term"]
+            )
         return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
 
     def summary(self) -> pd.DataFrame:
@@ -168,12 +180,12 @@ class PriorModel(BaseEstimator):
 
         With an L1 term, `left_prior` marks the coefficients that do not equal their prior.
         With `smooth`, `bend` is how far a curve strays from its line, as in `bend_sizes_`.
-        With three or more classes, the rows are indexed by class and column.
+        With three or more classes or several targets, the index has a level for them.
         """
         check_is_fitted(self)
         index = pd.Index(predictors.feature_names(self), name="column")
         if self.coef_.size > len(index):
-            index = pd.MultiIndex.from_product([self.classes_, index], names=["class", "column"])
+            index = pd.MultiIndex.from_product([self._rows_of_coef, index])
         prior, fitted = self.prior_coef_.ravel(), self.coef_.ravel()
         table = pd.DataFrame(
             {"prior": prior, "fitted": fitted, "difference": fitted - prior}, index
@@ -194,6 +206,15 @@ class PriorModel(BaseEstimator):
     @property
     def _is_curved(self) -> bool:
         return shapes.is_on(self.smooth) or shapes.is_on(self.interactions)
+
+    @property
+    def _takes_many_targets(self) -> bool:
+        return False
+
+    @property
+    def _rows_of_coef(self) -> pd.Index:
+        """What the rows of `coef_` stand for, if it has several."""
+        raise NotImplementedError
 
     def _response(self, y: NDArray[Any], sample_weight: Floats) -> Response:
         raise NotImplementedError
@@ -270,24 +291,29 @@ class PriorModel(BaseEstimator):
         listed = arguments.lists_priors(self.prior, len(plan.directions))
         return not listed and isinstance(plan.priors[0], Fixed) and not plan.priors[0].rescale
 
-    def _store(self, result: Search, names: list[str]) -> None:
-        candidates, weights = result.candidates, result.weights
-        totals = np.bincount(candidates.prior_of, weights)
-        shares = totals / totals.sum()
-        self.coef_ = self._shaped(_weighted_mean(weights, candidates.coef), 0)
-        self.intercept_ = self._shaped(_weighted_mean(weights, candidates.intercept), 0)
-        self.prior_coef_ = self._shaped(_weighted_mean(shares, candidates.centres), 0)
+    def _store(self, fits: TargetFits, result: Search | None, names: list[str]) -> None:
+        """Keep what was learned. Many targets have no `result`, and keep no paths."""
+        self.coef_ = self._shaped(fits.coef, 0)
+        self.intercept_ = self._shaped(fits.intercept, 0)
+        self.prior_coef_ = self._shaped(fits.centre, 0)
+        self.n_iter_ = int(fits.n_iter.max())
+        self.prior_weights_: dict[str, Any] = dict(zip(names, fits.shares.T, strict=True))
+        self.theta_: Any = fits.theta
+        self.coef_path_ = self.intercept_path_ = self.cv_results_ = None
+        if result is None:
+            return
+        candidates = result.candidates
+        self.prior_weights_ = dict(zip(names, fits.shares[0].tolist(), strict=True))
+        self.theta_ = float(fits.theta[0])
         self.coef_path_ = self._shaped(candidates.coef, 1)
         self.intercept_path_ = self._shaped(candidates.intercept, 1)
-        self.prior_weights_ = dict(zip(names, shares.tolist(), strict=True))
-        self.theta_ = float(candidates.thetas[weights.argmax()])
-        self.n_iter_ = int(candidates.n_iter.max())
         self.cv_results_ = {
             "prior": np.array(names)[candidates.prior_of],
             "theta": candidates.thetas,
             "mean_loss": result.losses.mean,
             "se_loss": result.losses.standard_error,
-            "weight": weights,
+            "weight": result.weights,
+            "gap": candidates.gap,
         }
 
     def _store_curves(self, curves: Curves | None, X: Any) -> None:
@@ -323,25 +349,15 @@ def _check_combination(plan: Plan, sample: Sample, *, curved: bool) -> None:
             )
 
 
-def _weighted_mean(weights: Floats, values: Floats) -> Floats:
-    """Average along the first axis. Where all values agree, the mean equals them exactly."""
-    heaviest = values[weights.argmax()]
-    if weights.max() == 1:
-        return heaviest.copy()
-    # A value without weight may not be finite.
-    flat = (values[weights > 0] - heaviest).reshape(-1, heaviest.size)
-    return heaviest + (weights[weights > 0] @ flat).reshape(heaviest.shape)
-
-
-def _warn_of_trouble(result: Search, max_iter: int) -> None:
-    if (result.candidates.status == Status.SEPARATED).any():
+def _warn_of_trouble(fits: TargetFits, max_iter: int) -> None:
+    if fits.separated.any():
         warnings.warn(
             "Separation: unpenalised columns separate the classes (or the counts of 0), so their "
             "coefficients have no finite best value. Use a theta and penalty factors above 0.",
             SeparationWarning,
             stacklevel=3,
         )
-    if not result.converged:
+    if not fits.converged.all():
         warnings.warn(
             f"The solver stopped at max_iter={max_iter} before it converged. Raise max_iter.",
             ConvergenceWarning,

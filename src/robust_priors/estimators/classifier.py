@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
@@ -118,6 +119,10 @@ class PriorClassifier(ClassifierMixin, PriorModel):
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Return the accuracy."""
         return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
+
+    @property
+    def _rows_of_coef(self) -> pd.Index:
+        return pd.Index(self.classes_, name="class")
 
     def _response(self, y: NDArray[Any], sample_weight: Floats) -> Response:
         self.classes_, codes = encoded_classes(y, sample_weight > 0)

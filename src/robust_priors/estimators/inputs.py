@@ -15,11 +15,13 @@ from robust_priors.selection.units import are_whole
 LARGEST = 1e100
 
 
-def checked_target(y: Any, n_rows: int) -> NDArray[Any]:
-    """Return y as a vector with one entry for each row of X."""
+def checked_target(y: Any, n_rows: int, *, many: bool = False) -> NDArray[Any]:
+    """Return y with one entry for each row of X or, if there may be `many` targets, one row."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"):
+    if many and (table := np.asarray(y)).ndim == 2 and table.shape[1] > 1:
+        y = table
+    elif not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"):
         y = column_or_1d(y, warn=True)
     _check_length("y", y, n_rows)
     return y
@@ -34,11 +36,11 @@ def checked_numbers(name: str, values: Any, n_rows: int) -> Floats:
     if numbers.ndim == 0:
         numbers = np.full(n_rows, numbers)
     _check_length(name, numbers, n_rows)
-    usable = np.abs(numbers) < LARGEST
-    if not usable.all():
-        position = tuple(np.argwhere(~usable)[0])
+    if not -LARGEST < numbers.min(initial=0) <= numbers.max(initial=0) < LARGEST:
+        position = tuple(np.argwhere(~(np.abs(numbers) < LARGEST))[0])
+        column = f", column {position[1]}" if len(position) > 1 else ""
         raise ValueError(
-            f"{name} contains {describe_number(numbers[position])} in row {position[0]}."
+            f"{name} contains {describe_number(numbers[position])} in row {position[0]}{column}."
         )
     return numbers
 

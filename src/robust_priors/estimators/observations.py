@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.estimators.inputs import checked_offset
 from robust_priors.estimators.outliers import describe_outliers, describe_response
-from robust_priors.estimators.predictors import Predictors
+from robust_priors.estimators.predictors import Predictors, encoding_of
 from robust_priors.estimators.splitting import checked_groups, resolve_folds, resolve_units
 from robust_priors.losses import Loss
 from robust_priors.selection.folds import Folds
 from robust_priors.selection.ranges import Extremes, Outliers, Range
 from robust_priors.selection.units import Units
 from robust_priors.solvers.sample import Sample, filled, observed_means
-from robust_priors.tables.encoding import Encoding
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,8 @@ class Observations:
         """Gather the rows as a model's settings ask. `weights` are the user's own."""
         kept, groups = weights > 0, checked_groups(groups, len(weights))
         rows = slice(None) if np.count_nonzero(kept) == len(kept) else kept
-        given, loss = predictors.values[rows], response.loss.take(rows)
+        given = predictors.values[rows]
+        loss = response.loss.take(kept) if rows is kept else response.loss
         imputing = model.missing == "impute"
         fill_values = observed_means(given, loss.weights) if imputing else None
         X = filled(given, fill_values)
@@ -80,11 +80,11 @@ class Observations:
         """Find what lies far out in X, among the cells that were given."""
         return Extremes.of(self.sample.given, self.extent)
 
-    def describe(self, outliers: list[Outliers], encoding: Encoding) -> list[str]:
+    def describe(self, outliers: list[Outliers], model: Any) -> list[str]:
         """Return sentences about the outliers of X, and about any of the response."""
         numbers = self.predictors.rows
         numbers = np.flatnonzero(self.kept) if numbers is None else numbers[self.kept]
-        sentences = describe_outliers(outliers, encoding, numbers)
+        sentences = describe_outliers(outliers, encoding_of(model), numbers) if outliers else []
         if self.response.classes is None:
-            sentences += describe_response(self.sample.y[0], "y", numbers)
+            sentences += describe_response(self.sample.y, "y", numbers)
         return sentences

@@ -53,8 +53,11 @@ def describe_outliers(found: Sequence[Outliers], encoding: Encoding, rows: Indic
 
 
 def describe_response(y: Floats, name: str, rows: Indices) -> list[str]:
-    """Return a sentence if a response has outliers."""
-    return describe_outliers(suspects(y[:, None]), Encoding([Column(name)]), rows)
+    """Return a sentence for each target with outliers. `y` is (rows,) or (targets, rows)."""
+    y = np.atleast_2d(y)
+    names = [name] if len(y) == 1 else [f"{name}[{k}]" for k in range(len(y))]
+    found = suspects(y.T)
+    return describe_outliers(found, Encoding(list(map(Column, names))), rows) if found else []
 
 
 def warn_of_outliers(sentences: Sequence[str]) -> None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
@@ -170,8 +172,9 @@ class PriorRegressor(RegressorMixin, PriorModel):
         self.random_state = random_state
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
-        """Return the expected response of each row."""
-        return self._family().mean(self._linear_predictor(X, offset)[0])
+        """Return the expected response of each row; for several targets, (n_rows, n_targets)."""
+        mean = self._family().mean(self._linear_predictor(X, offset))
+        return mean[0] if len(mean) == 1 else mean.T
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Return the coefficient of determination, R squared."""
@@ -180,10 +183,24 @@ class PriorRegressor(RegressorMixin, PriorModel):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.family == "poisson"
+        tags.target_tags.multi_output = self.family == "gaussian" and not self._is_curved
         return tags
 
+    @property
+    def _takes_many_targets(self) -> bool:
+        return True
+
+    @property
+    def _rows_of_coef(self) -> pd.Index:
+        return pd.RangeIndex(len(self.coef_), name="target")
+
     def _response(self, y: NDArray[Any], sample_weight: Floats) -> Response:
-        loss = self._family()(checked_numbers("y", y, len(y))[None], sample_weight)
+        if y.ndim > 1 and (self._is_curved or not self._family().is_quadratic):
+            raise ValueError(
+                f"y has {y.shape[1]} columns, but several targets need the gaussian family without "
+                "smooth or interactions. Fit them one at a time."
+            )
+        loss = self._family()(np.atleast_2d(checked_numbers("y", y, len(y)).T), sample_weight)
         loss.check()
         return Response(loss)
 
@@ -192,4 +209,4 @@ class PriorRegressor(RegressorMixin, PriorModel):
         return REGRESSION_FAMILIES[self.family]
 
     def _shaped(self, values: Floats, axis: int) -> Any:
-        return values.squeeze(axis)[()]
+        return values.squeeze(axis)[()] if values.shape[axis] == 1 else values

@@ -120,6 +120,7 @@ def resolve_folds(
             folds = counted_folds(units.counts, n_folds, classes, rng)
         else:
             folds = shuffled_folds(rng.permutation(np.count_nonzero(kept)), n_folds, classes)
+            folds = folds._replace(free=cv is None)
     else:
         position = kept.cumsum() - 1
         folds = Folds(

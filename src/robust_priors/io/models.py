@@ -157,6 +157,8 @@ def _check_shapes(model: Any) -> None:
     per_class: tuple[int, ...] = ()
     if isinstance(model, PriorClassifier | BayesianClassifier):
         per_class = (1 if len(model.classes_) == 2 else len(model.classes_),)
+    elif isinstance(model, PriorRegressor):
+        per_class = np.shape(model.theta_)
     per_column = (len(feature_names(model)),)
     shapes = {"coef_": per_class + per_column, "intercept_": per_class}
     shapes |= dict.fromkeys(["validities_", "directions_"], per_column)

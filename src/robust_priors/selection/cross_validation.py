@@ -48,14 +48,17 @@ class Losses:
     def of(cls, scores: Sequence[Score]) -> "Losses":
         """Pool the splits, each by its held-out weight."""
         fold_means, fold_weights, limits = map(np.array, zip(*scores, strict=True))
-        shares = fold_weights / fold_weights.sum()
+        return cls.pooled(fold_means, fold_weights, np.logical_or.reduce(limits))
+
+    @classmethod
+    def pooled(cls, fold_means: Floats, fold_weights: Floats, limited: Flags) -> "Losses":
+        """Do the same for `fold_means` (splits, ..., candidates)."""
+        shares, by_split = fold_weights / fold_weights.sum(), np.moveaxis(fold_means, 0, -1)
         with np.errstate(over="ignore", invalid="ignore"):
-            mean = shares @ fold_means
-            variance = shares @ np.square(fold_means - mean)
+            mean = by_split @ shares
+            variance = np.square(by_split - mean[..., None]) @ shares
         mean[np.isnan(mean)] = np.inf
-        return cls(
-            mean, np.sqrt(variance / ((len(scores) - 1) or np.nan)), np.logical_or.reduce(limits)
-        )
+        return cls(mean, np.sqrt(variance / ((len(shares) - 1) or np.nan)), limited)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ class Folds(NamedTuple):
     splits: list[Split]
     rows: Indices | None = None  # (parts,): the row that each part is of
     shares: Floats | None = None  # (parts,): of that row's weight
+    free: bool = False  # whether the user asked for no folds, and any row can be held out alone
 
     def cut(self, sample: Sample) -> Sample:
         """Return the sample whose rows the splits number."""

@@ -5,8 +5,8 @@ which cost the most to fit, get none. So the first fold goes down each grid only
 loss has clearly turned, and each later fold fits only the candidates that still have a chance.
 """
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,8 +15,8 @@ import numpy as np
 from robust_priors._parallel import parallel_map
 from robust_priors._typing import Flags, Floats
 from robust_priors.selection.cross_validation import CrossValidation, HeldOutRows, Losses, Score
-from robust_priors.selection.folds import LARGE_TABLE, Split
-from robust_priors.selection.training import Plan
+from robust_priors.selection.folds import Split
+from robust_priors.selection.grids import Grids
 from robust_priors.selection.weighing import log_evidence
 from robust_priors.solvers.path import Path, Status
 from robust_priors.solvers.sample import Sample
@@ -24,8 +24,6 @@ from robust_priors.solvers.sample import Sample
 # A candidate is dropped if its log weight lies this far below the leader's, even when the rows yet
 # to be held out favour it by this many standard errors.
 _MARGIN, _STANDARD_ERRORS = 4.0, 2.0
-# Up to this many rows or columns, a Gaussian fit is quicker in closed form at all thetas.
-_FEW_TO_FACTORISE = 400
 # A fold's held-out rows are summed in this many batches, whose spread gives standard errors.
 _BATCHES = 200
 # Folds between two rounds of dropping, which threads can share.
@@ -57,21 +55,21 @@ class _Heat(NamedTuple):
         return Score(self.totals.sum(axis=1) / weight, weight, self.hit_iteration_limit)
 
 
-def is_worth_racing(plan: Plan, sample: Sample, splits: Sequence[Split]) -> bool:
-    """Tell whether the candidates are costly, and can be scored row by row."""
-    large = len(sample.offset) * math.prod(sample.X.shape) >= LARGE_TABLE
+def is_worth_racing(sample: Sample, splits: Sequence[Split]) -> bool:
+    """Tell whether each theta takes a solve of its own, and can be scored row by row."""
     closed_form = sample.loss.is_quadratic and not sample.is_sparse
-    quick = closed_form and min(sample.X.shape) <= _FEW_TO_FACTORISE
-    return large and plan.is_ridge and len(splits) > 1 and not (quick or sample.loss.couples_rows)
+    return len(splits) > 1 and not (closed_form or sample.loss.couples_rows)
 
 
 def race(
-    validation: CrossValidation, grids: Sequence[Floats], beliefs: Sequence[Floats],
-    splits: Sequence[Split], *, single_turn: bool, n_jobs: int | None,
+    validation: CrossValidation, whole_grids: Grids, beliefs: Sequence[Floats],
+    splits: Sequence[Split], n_jobs: int | None,
 ) -> Finalists:  # fmt: skip
-    """Cross-validate. Unless a loss is known to have a `single_turn`, whole grids are walked."""
-    sample = validation.poser.sample
-    first, lengths = _first_heat(validation, grids, beliefs, splits[0], single_turn)
+    """Cross-validate default grids. Unless their losses have a single turn, all are walked."""
+    sample, plan, grids = validation.poser.sample, validation.plan, whole_grids.thetas
+    stopping = replace(plan.stopping, collinear=not whole_grids.single_turn)
+    validation = replace(validation, plan=replace(plan, stopping=stopping))
+    first, lengths = _first_heat(validation, grids, beliefs, splits[0], whole_grids.single_turn)
     prior_of = np.repeat(np.arange(len(grids)), lengths)
     thetas, belief = (
         np.concatenate([each[:length] for each, length in zip(values, lengths, strict=True)])
@@ -83,7 +81,7 @@ def race(
         weights = np.concatenate([heat.weights for heat in heats])
         kept = ~_are_hopeless(totals, weights, belief, sample, 1 - weights.sum() / total_weight)
         # Whether a grid ends too soon shows in its last two thetas.
-        kept[:-1] |= kept[1:] & np.isin(thetas[1:], [grid[-1] for grid in grids])
+        kept[:-1] |= kept[1:] & whole_grids.ends(thetas, prior_of)[1:]
         kept |= thetas == np.inf
         thetas, belief, prior_of = thetas[kept], belief[kept], prior_of[kept]
         heats, starts = [heat.take(kept) for heat in heats], np.flatnonzero(np.diff(prior_of)) + 1

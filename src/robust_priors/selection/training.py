@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from robust_priors._caching import cached_property
 from robust_priors._typing import Floats, Indices
 from robust_priors.priors import Anchor, Prior, TrainingData, learns_together
 from robust_priors.solvers.basis import MatrixPenalty
@@ -56,7 +57,6 @@ class Training:
         )
         self._data = self._data_of(slice(None))
         self._anchors: dict[int, Anchor] = {}
-        self._even_ridge: Ridge | None = None
 
     @classmethod
     def of(cls, plan: Plan, poser: Poser, index: Indices) -> "Training":
@@ -107,14 +107,17 @@ class Training:
         return squares[penalised] * variance[penalised]
 
     def ridge(self, slack: Floats | None) -> Ridge:
-        """Return the ridge of one slack. Only the even one is kept: a basis is as large as X."""
+        """Return the ridge of one slack."""
+        if slack is None or isinstance(self.plan.penalty_factor, MatrixPenalty):
+            return self._even_ridge
+        return Ridge(self.design, self._prior_scale(slack), self._even_ridge)
+
+    @cached_property
+    def _even_ridge(self) -> Ridge:
         factor = self.plan.penalty_factor
-        if slack is not None and not isinstance(factor, MatrixPenalty):
-            return Ridge(self.design, self._prior_scale(slack), self._even_ridge)
-        if self._even_ridge is None:
-            prior_scale = factor if isinstance(factor, MatrixPenalty) else self._prior_scale(None)
-            self._even_ridge = Ridge(self.design, prior_scale)
-        return self._even_ridge
+        return Ridge(
+            self.design, factor if isinstance(factor, MatrixPenalty) else self._prior_scale(None)
+        )
 
     def _learn(self, prior: Prior) -> Anchor:
         if learns_together(prior):

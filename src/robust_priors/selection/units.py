@@ -118,7 +118,8 @@ def _copies(X: Any, y: Floats, counts: Floats) -> Indices | None:
     if labels is None:
         labels = _equal_rows(X)
     # Classes that lie far apart are not sets of copies.
-    if labels.max() + 1 < max(_FEWEST_DISTINCT, 3 * len(y)) or not _agree(y, labels, counts):
+    n_classes = len(y) if (y.sum(axis=0) == 1).all() else 1
+    if labels.max() + 1 < max(_FEWEST_DISTINCT, 3 * n_classes) or not _agree(y, labels, counts):
         return None
     sizes = np.bincount(labels, counts)
     first = np.unique(labels, return_index=True)[1]

@@ -1,7 +1,7 @@
 """Turning the candidates' cross-validated losses into weights that sum to 1."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.selection.cross_validation import Losses
 from robust_priors.selection.ranges import Outliers
 from robust_priors.solvers.sample import Sample
+
+Select: TypeAlias = Literal["min", "1se", "average"]
 
 # Held-out log-likelihoods count at this share. Folds reuse each other's rows, which makes a
 # difference between two candidates over twice as variable as independent rows would.
@@ -19,11 +21,27 @@ _TIE = 1e-9
 _COMPARED_ROWS = 300
 
 
-def average_weights(mean_loss: Floats, belief: Floats, sample: Sample) -> Floats:
-    """Weigh each candidate, along the last axis, by its belief times its tempered likelihood."""
-    log_weights = np.log(belief) + log_evidence(mean_loss, sample)
-    weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)
+def candidate_weights(
+    losses: Losses,
+    beliefs: Floats,
+    thetas: Floats,
+    prior_of: Indices,
+    sample: Sample,
+    select: Select,
+) -> Floats:
+    """Weigh the candidates, which run along the last axis of the losses."""
+    mean = losses.mean
+    if select == "average":
+        log_weights = np.log(beliefs) + log_evidence(mean, sample)
+        weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
+        return weights / weights.sum(axis=-1, keepdims=True)
+    best = _largest_theta_within(mean, mean.min(axis=-1, keepdims=True), thetas)
+    if select == "1se":
+        limit = np.take_along_axis(mean + np.nan_to_num(losses.standard_error), best, -1)
+        best = _largest_theta_within(
+            np.where(prior_of == prior_of[best], mean, np.inf), limit, thetas
+        )
+    return 1.0 * (np.arange(len(thetas)) == best)
 
 
 def log_evidence(mean_loss: Floats, sample: Sample) -> Floats:
@@ -60,18 +78,18 @@ def cancels_outliers(coef: Floats, X: Any, outliers: Sequence[Outliers]) -> Flag
     return (leaves & (width > 0)).any(axis=0).reshape(len(coef), -1).any(axis=1)
 
 
-def least_loss(losses: Losses, thetas: Floats) -> int:
-    """Return the candidate of least loss; a tie goes to the larger theta."""
-    return _largest_theta_within(losses.mean, losses.mean.min(), thetas)
+def weighted_mean(weights: Floats, values: Floats) -> Floats:
+    """Average along the first axis. Where all values agree, the mean equals them exactly."""
+    heaviest = values[weights.argmax()]
+    if weights.max() == 1:
+        return heaviest.copy()
+    # A value without weight may not be finite.
+    flat = values[weights > 0].reshape(-1, heaviest.size)
+    flat -= heaviest.ravel()
+    return heaviest + (weights[weights > 0] @ flat).reshape(heaviest.shape)
 
 
-def within_one_error(losses: Losses, thetas: Floats, prior_of: Indices) -> int:
-    """Return the winning prior's largest theta whose loss is within an error of the least."""
-    best = least_loss(losses, thetas)
-    limit = losses.mean[best] + np.nan_to_num(losses.standard_error[best])
-    own_losses = np.where(prior_of == prior_of[best], losses.mean, np.inf)
-    return _largest_theta_within(own_losses, limit, thetas)
-
-
-def _largest_theta_within(mean_loss: Floats, limit: float, thetas: Floats) -> int:
-    return int(np.argmax(np.where(mean_loss <= limit * (1 + _TIE), thetas, -1.0)))
+def _largest_theta_within(mean_loss: Floats, limit: Floats, thetas: Floats) -> Indices:
+    return np.argmax(
+        np.where(mean_loss <= limit * (1 + _TIE), thetas, -1.0), axis=-1, keepdims=True
+    )

@@ -19,6 +19,9 @@ from robust_priors.solvers.design import GRAM_NOISE, WELL_RESOLVED, column_squar
 _EVEN_COLUMNS = 1e-2
 # An SVD's rounding error for each root of a column, as a share of the largest singular value.
 _SVD_NOISE = 2e-15
+# A nearly square matrix has tiny singular values by its shape alone. If it is large, an SVD takes
+# several times as long as a Gram matrix does, for digits that matter only at a theta near 0.
+_NEARLY_SQUARE, _LARGE_SQUARE = 0.9, 200
 # Columns scaled at a time, so that a wide matrix is never copied whole.
 _BLOCK_COLUMNS = 512
 
@@ -108,8 +111,11 @@ def _penalised_basis(rows: Floats, prior_scale: Floats, squares: Floats) -> Ridg
     if largest == 0:
         return RidgeBasis(rows[:, :0], sizes[:0], lambda a: np.zeros((len(a), len(prior_scale))))
 
-    wide = rows.shape[1] > rows.shape[0]
-    if wide:
+    shorter, longer = sorted(rows.shape)
+    even = sizes[sizes > 0].min() >= _EVEN_COLUMNS * largest
+    square = even and shorter > _LARGE_SQUARE and shorter > _NEARLY_SQUARE * longer
+    wide = square or rows.shape[1] > rows.shape[0]
+    if wide and not even:
         # No more columns than there are rows can stand far above the rest.
         heavy = sizes > np.partition(sizes, -len(rows))[-len(rows)] / np.sqrt(_EVEN_COLUMNS)
         if heavy.any() and sizes[~heavy].sum() < WELL_RESOLVED * len(rows) * largest:
@@ -123,10 +129,8 @@ def _penalised_basis(rows: Floats, prior_scale: Floats, squares: Floats) -> Ridg
         else gram * prior_scale * prior_scale[:, None]
     )
     top = max(values[-1], largest)
-    n_small = int(values.searchsorted(WELL_RESOLVED * top))
-    if n_small and (
-        values[n_small - 1] > GRAM_NOISE * top or sizes[sizes > 0].min() < _EVEN_COLUMNS * largest
-    ):
+    n_small = int(values.searchsorted((GRAM_NOISE if square else WELL_RESOLVED) * top))
+    if n_small and (values[n_small - 1] > GRAM_NOISE * top or not even):
         noise = svd_noise(rows) * np.sqrt(top)
         if gram is None:
             return _wide_svd_basis(rows, prior_scale, noise)

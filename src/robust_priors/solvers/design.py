@@ -1,6 +1,6 @@
 """The columns of a training set: weighted, centred, and compressed where that pays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,8 @@ class Design:
     total_weight: float
     # If stored by column, the root weights above `rows.T`, in the memory of `rows`.
     stacked: Floats | None = None
+    # The factorisations that priors and targets share, by their penalty.
+    bases: dict[bytes, Any] = field(default_factory=dict)
 
     @property
     def is_sparse(self) -> bool:
@@ -36,7 +38,7 @@ class Design:
 
     @cached_property
     def block(self) -> Block:
-        """All columns. Only least squares, which needs no intercept, leaves dense ones unstacked."""
+        """All columns. Only least squares, which needs no intercept, leaves them unstacked."""
         if self.stacked is not None:
             return Block(self.stacked[None], self.squares)
         top = self.rows.root_weights if self.is_sparse else np.zeros(len(self.rows))
@@ -61,7 +63,7 @@ class Design:
         """Whether the other columns leave a clear part of each dense column unexplained."""
         return np.count_nonzero(self.unexplained_shares > WELL_RESOLVED) == len(self.squares)
 
-    @property
+    @cached_property
     def collinearity(self) -> float:
         """The largest variance inflation of a column that the data can tell from the others.
 

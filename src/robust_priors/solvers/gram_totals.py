@@ -10,6 +10,7 @@ from robust_priors._typing import Floats, Indices
 from robust_priors.solvers.design import Design, centre_in_place, gram_root, standard_deviations
 from robust_priors.solvers.least_squares import LeastSquares
 from robust_priors.solvers.sample import Sample
+from robust_priors.solvers.subset import CANCELLATION
 
 # Entries of X multiplied at a time, though BLAS is slow on fewer rows than these.
 _BLOCK_ENTRIES = 100_000
@@ -20,9 +21,6 @@ _SHARE_ENTRIES = 2_000_000
 _ROWS_FOR_ONE_FIT = 20
 # Rows whose mean is near enough to that of all.
 _ROWS_FOR_SHIFT = 500
-# A fold that keeps less than this share of a sum of squares loses too many digits to the
-# subtraction: the column is constant there, or an outlier was held out.
-_CANCELLATION = 1e-3
 
 
 class GramTotals:
@@ -54,11 +52,11 @@ class GramTotals:
             return None
         moments = self._totals - self._moments(np.flatnonzero(counts == 0))
         total_weight = moments[0, 0]
-        if total_weight < _CANCELLATION * self._totals[0, 0]:
+        if total_weight < CANCELLATION * self._totals[0, 0]:
             return None
         means = moments[0, 1:] / total_weight
         gram = moments[1:, 1:] - total_weight * np.outer(means, means)
-        if (gram.diagonal() < _CANCELLATION * self._totals.diagonal()[1:]).any():
+        if (gram.diagonal() < CANCELLATION * self._totals.diagonal()[1:]).any():
             return None
 
         root, pivots = gram_root(gram[:-1, :-1])

@@ -33,9 +33,12 @@ class LeastSquares(Problem):
     def of(cls, design: Design, sample: Sample, index: Indices) -> "LeastSquares":
         """Pose the problem on the rows `index`, whose uncompressed design is given."""
         weights = sample.weights[index]
-        y = sample.y.take(index, axis=1) - sample.offset.take(index, axis=1)
+        y = sample.y.take(index, axis=1)
+        if sample.has_offset:
+            y -= sample.offset[:, index]
         intercept = centre_in_place(y.T, weights) if sample.fit_intercept else np.zeros(len(y))
-        y *= np.sqrt(weights)
+        if (weights != 1).any():
+            y *= np.sqrt(weights)
         return cls(design, y, intercept)
 
     def residual_about(self, centre: Floats) -> Floats:
@@ -65,7 +68,7 @@ class LeastSquares(Problem):
         self, ridges: Sequence[Ridge], centre: Floats, thetas: Floats, stopping: Stopping,
         enough: Enough | None = None,
     ) -> Path:  # fmt: skip
-        if self.design.is_sparse or not stopping.closed_form:
+        if self.design.is_sparse:
             return super().ridge_path(ridges, centre, thetas, stopping, enough)
         coef = ridges[0].least_squares(self.residual_about(centre)[0], thetas)
         return Path.exact(coef[:, None], self.intercept)

@@ -26,9 +26,6 @@ class Stopping:
     tol: float = 1e-6
     max_iter: int = 200
     collinear: bool = True  # whether the columns may be nearly so, which a loose gap must allow for
-    closed_form: bool = (
-        True  # whether that is used where there is one, even if iterating is quicker
-    )
 
     def loosened(self, factor: float) -> "Stopping":
         """Return the rule `factor` times as loose, but never past `factor` times the default."""

@@ -1,7 +1,7 @@
 """From some rows of a sample to their problem."""
 
 from robust_priors._typing import Indices
-from robust_priors.solvers.design import weighted_design
+from robust_priors.solvers.design import Design, weighted_design
 from robust_priors.solvers.gram_totals import GramTotals
 from robust_priors.solvers.least_squares import LeastSquares
 from robust_priors.solvers.problem import Problem
@@ -9,23 +9,35 @@ from robust_priors.solvers.sample import Sample
 
 
 class Poser:
-    """Poses a sample's problem on subsets of its rows, sharing the work that they share."""
+    """Poses a sample's problem on subsets of its rows, sharing the work that they share.
 
-    def __init__(self, sample: Sample, n_folds: int = 0, n_jobs: int | None = None) -> None:
-        self.sample = sample
-        subtracting = sample.loss.is_quadratic and GramTotals.pays_for(sample, n_folds)
+    If it is given `designs`, it keeps each one there, uncompressed, for other responses to use.
+    """
+
+    def __init__(
+        self, sample: Sample, n_folds: int = 0, n_jobs: int | None = None,
+        designs: dict[bytes, Design] | None = None,
+    ) -> None:  # fmt: skip
+        self.sample, self._designs = sample, designs
+        subtracting = (
+            designs is None and sample.loss.is_quadratic and GramTotals.pays_for(sample, n_folds)
+        )
         self._totals = GramTotals(sample, n_jobs) if subtracting else None
 
     def problem(self, index: Indices) -> Problem:
         """Return the problem on the rows `index`."""
         if self._totals and (compressed := self._totals.problem(index)):
             return compressed
-        return uncompressed_problem(self.sample, index)
+        if self._designs is None:
+            return uncompressed_problem(self.sample, index)
+        problem = uncompressed_problem(self.sample, index, self._designs.get(index.tobytes()))
+        self._designs[index.tobytes()] = problem.design
+        return problem
 
 
-def uncompressed_problem(sample: Sample, index: Indices) -> Problem:
+def uncompressed_problem(sample: Sample, index: Indices, design: Design | None = None) -> Problem:
     """Return the problem whose design has a row for each of `index`."""
-    design = weighted_design(
+    design = design or weighted_design(
         sample.X,
         index,
         sample.weights[index],

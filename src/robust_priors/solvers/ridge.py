@@ -32,14 +32,24 @@ class Ridge:
 
     design: Design
     prior_scale: Floats | MatrixPenalty  # infinite for a free column
-    even: "Ridge | None" = None  # the same without its slack, if an earlier prior has used that
+    even: "Ridge | None" = None  # the same without its slack, if it has one
 
     @cached_property
     def basis(self) -> RidgeBasis:
         """The factorisation that serves every theta, centre and response."""
-        if isinstance(self.prior_scale, MatrixPenalty):
-            return self.prior_scale.basis(self.design.rows)
-        return ridge_basis(self.design.rows, self.prior_scale)
+        scale, rows = self.prior_scale, self.design.rows
+        # A slack's basis serves one prior, and is as large as X, so the design does not keep it.
+        bases = self.design.bases if self.even is None else {}
+        key = b"matrix" if isinstance(scale, MatrixPenalty) else scale.tobytes()
+        if key not in bases:
+            bases[key] = (
+                scale.basis(rows) if isinstance(scale, MatrixPenalty) else ridge_basis(rows, scale)
+            )
+        return bases[key]
+
+    def scale_of(self, columns: Indices) -> Floats:
+        """Return the prior scale of some columns under a diagonal penalty."""
+        return cast(Floats, self.prior_scale)[columns]
 
     @cached_property
     def l2(self) -> Floats:
@@ -91,12 +101,13 @@ class Ridge:
         """Return the coefficients (thetas, columns) that best fit `response` on dense rows."""
         if len(thetas) == 1 and self.steadies(thetas[0]):
             return self._by_cholesky(response, thetas[0])[None]
-        if self.even is not None and not self.n_free:
-            slack = cast(Floats, self.prior_scale) / cast(Floats, self.even.prior_scale)
-            loose = np.flatnonzero(slack > (1 + _SAME_SLACK) * slack.min())
+        if self.even is not None and self.design.bases and not self.n_free:
+            loose, extra, least = loose_columns(
+                cast(Floats, self.prior_scale) / cast(Floats, self.even.prior_scale)
+            )
             # An update costs an SVD of the loose columns at each theta.
             if 0 < np.sqrt(len(thetas)) * len(loose) <= min(self.design.rows.shape):
-                return _by_update(self.even, slack, loose, response, thetas)
+                return _by_update(self.even, loose, extra, least, response, thetas)
         return self.basis.to_coef(self.basis.shrinkage(thetas) * (response @ self.basis.vectors))
 
     def _by_cholesky(self, response: Floats, theta: float) -> Floats:
@@ -113,18 +124,27 @@ class Ridge:
         return dposv(matrix.T, response @ rows * prior_scale, overwrite_a=True)[1] * prior_scale
 
 
+def loose_columns(slack: Floats) -> tuple[Indices, Floats, float]:
+    """Return the columns with more than the least slack, their extra slack, and that least one.
+
+    Slacks add in squares. The loosest columns come first, so that small singular values keep their
+    digits.
+    """
+    least = float(slack.min())
+    loose = np.flatnonzero(slack > (1 + _SAME_SLACK) * least)
+    loose = loose[np.argsort(-slack[loose])]
+    return loose, np.sqrt(slack[loose] ** 2 - least**2), least
+
+
 def _by_update(
-    even: Ridge, slack: Floats, loose: Indices, response: Floats, thetas: Floats
+    even: Ridge, loose: Indices, extra: Floats, least: float, response: Floats, thetas: Floats
 ) -> Floats:
     """Solve through the `even` ridge's basis, where only the `loose` columns have more slack.
 
     Each of those gets a second coefficient, which carries its extra variance. With the first ones
     profiled out, the second ones solve a small ridge problem on what the even fit leaves over.
     """
-    basis, rows, least = even.basis, even.design.rows, slack.min()
-    # Small singular values keep their digits when the large columns come first.
-    loose = loose[np.argsort(-slack[loose])]
-    extra = cast(Floats, even.prior_scale)[loose] * np.sqrt(slack[loose] ** 2 - least**2)
+    basis, rows, extra = even.basis, even.design.rows, extra * even.scale_of(loose)
     columns, projection = basis.vectors.T @ (rows[:, loose] * extra), response @ basis.vectors
     even_thetas = thetas / least**2
     second = np.zeros((len(thetas), len(loose)))

@@ -37,6 +37,11 @@ class Sample:
         return float(self.weights.sum())
 
     @cached_property
+    def has_offset(self) -> bool:
+        """Whether any offset is not 0."""
+        return bool(self.offset.any())
+
+    @cached_property
     def net_response(self) -> Floats:
         """The first response, as it would be without its offset."""
         return self.loss.net_of(self.offset)[0]

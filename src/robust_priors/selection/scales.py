@@ -8,9 +8,6 @@ from robust_priors._typing import Floats
 
 # The largest finite theta, over the sum of the column sizes: it leaves 1% of any direction.
 _TOP = 1e2
-# In its first decades, the departure from the prior explains less than ten rows' noise does.
-_UNTELLABLE_DECADES = 3
-_LONG_GRID = 16
 # A family's `grid_depth` allows for this variance inflation. Columns that are more nearly collinear
 # hide a direction which only a deeper theta frees, and no held-out loss above it shows that.
 USUAL_COLLINEARITY = 1e2
@@ -99,22 +96,6 @@ class L1Scale:
         return np.append(
             np.inf, self.largest * (self.lowest / self.largest) ** np.linspace(0, 1, count)
         )
-
-
-def thinned(grid: Floats, *, by_slack: bool) -> Floats:
-    """Return a default grid for a table on which every theta is costly.
-
-    The thetas whose departures no rows could tell from noise are left to the infinite one. And a
-    grid that is long because a slack frees its columns one by one takes them a few at a time.
-    """
-    finite = grid[1 + _UNTELLABLE_DECADES * _PER_DECADE_TO_AVERAGE :]
-    return np.append(np.inf, finite[:: len(finite) // _LONG_GRID + 1 if by_slack else 1])
-
-
-def deepened(grid: Floats) -> Floats:
-    """Continue a default grid at its own spacing, to a ten-thousandth of its last theta."""
-    step = np.log(grid[-1] / grid[-2])
-    return np.append(grid, grid[-1] * np.exp(step * np.arange(1, round(np.log(1e-4) / step) + 1)))
 
 
 def _freeing(collinearity: float) -> float:
