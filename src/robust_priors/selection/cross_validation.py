@@ -20,9 +20,9 @@ from robust_priors.solvers.sample import Sample, filled, observed_means
 # Predictions scored at a time: few enough to stay in cache.
 _BLOCK_ENTRIES = 65536
 # A held-out loss is uncertain in its second or third digit, so costly folds need not give seven.
-# Ridge's gap is a true bound, and a lasso's may be only a KKT violation. A measurement's noise can
-# be a small share of its spread, to which the gap is relative.
-_LOOSER_RIDGE, _LOOSER_LASSO, _LOOSER_GAUSSIAN_RIDGE = 1000.0, 100.0, 10.0
+# A last Newton step gains another digit, but coordinate descent takes none. And a measurement's
+# noise can be a small share of its spread, to which the gap is relative.
+_LOOSER, _LOOSER_DESCENT, _LOOSER_GAUSSIAN = 1000.0, 100.0, 10.0
 
 
 class Score(NamedTuple):
@@ -81,8 +81,9 @@ class CrossValidation:
         train, test = split
         plan, poser = (self.plan, self.poser) if self.repose is None else self.repose(train)
         if math.prod(poser.sample.X.shape) >= LARGE_TABLE:
-            ridge = _LOOSER_GAUSSIAN_RIDGE if poser.sample.loss.is_quadratic else _LOOSER_RIDGE
-            factor = ridge if plan.is_ridge else _LOOSER_LASSO
+            factor = _LOOSER_DESCENT if poser.sample.is_sparse and not plan.is_ridge else _LOOSER
+            if poser.sample.loss.is_quadratic and plan.is_ridge:
+                factor = _LOOSER_GAUSSIAN
             plan = replace(plan, stopping=plan.stopping.loosened(factor))
         if (with_gaps := poser.sample.with_gaps) is not None:
             means = observed_means(with_gaps[train], poser.sample.weights[train])

@@ -24,10 +24,14 @@ _JITTER = 1e-11
 # A pinned coordinate stays so while its KKT violation is below this share of the tolerance.
 _NEGLIGIBLE = 1e-3
 # A Hessian is stale once a linear predictor may have moved this far from where it was taken.
-_STALE_DRIFT = 2.0
-# It is also stale once a step leaves this share of the gap for each active coordinate, up to
-# the limit: the larger it is, the more slow steps a new one costs.
-_SLOW_PER_COORDINATE, _SLOWEST = 0.003, 0.3
+_STALE_DRIFT = 4.0
+# It is also stale once a step leaves this share of the gap for each active coordinate, within
+# the limits: the larger it is, the more slow steps a new one costs. So is a factor once a fall in
+# theta has taken that share from a pivot.
+_SLOW_PER_COORDINATE, _QUICKEST, _SLOWEST = 0.003, 0.07, 0.25
+# With more columns than rows, most of the coordinates that seem to want in would leave again at
+# once. Only those with this share of the largest KKT violation are admitted.
+_ADMITTED_SHARE = 0.5
 # Rows of the Hessian's products. Not a power of two, at which columns would compete for the cache.
 _BLOCK_ROWS = 360
 
@@ -50,23 +54,27 @@ class ActiveSet(NamedTuple):
     factor: Floats
     curvature: Floats  # the rows' curvature, as the factor holds it
     vectors: Floats  # workspace: (4, coordinates)
-    matrices: Floats  # workspace for three flat matrices
+    panels: Floats  # workspace for two flat matrices of (coordinates, `block_rows`)
+    product: Floats  # workspace for theirs
     state: Any  # one record of `_STATE`
     block_rows: int
     has_l2: bool
-    steps_ahead: bool = True
+    admitted_share: float
 
     @classmethod
     def of(cls, objective: Objective) -> "ActiveSet":
         """Allocate for an objective. Memory beyond the active set's size is never touched."""
         size, (n_predictors, n_rows) = len(objective.mean_squares), objective.offset.shape
         block_rows = n_rows if objective.loss.couples_rows else min(n_rows, _BLOCK_ROWS)
-        hessian, factor = np.empty((2, size, size))
+        factor, has_l2 = np.empty((size, size)), bool(objective.penalty.l2.any())
+        # Without an L2 term the factor does not depend on theta, and can overwrite the Hessian.
+        hessian = np.empty_like(factor) if has_l2 else factor
         return cls(
             np.zeros(size, np.intp), np.zeros(size), hessian, factor,
             np.empty((objective.loss.curvature_depth * n_predictors, n_rows)), np.zeros((4, size)),
-            np.empty((3, size * max(block_rows, size // n_predictors))), np.zeros(1, _STATE),
-            block_rows, bool(objective.penalty.l2.any()),
+            np.empty((2, size * block_rows)), np.empty(size * size // n_predictors),
+            np.zeros(1, _STATE), block_rows, has_l2,
+            0.0 if n_rows * n_predictors > size else _ADMITTED_SHARE,
         )  # fmt: skip
 
     def step(
@@ -74,10 +82,17 @@ class ActiveSet(NamedTuple):
     ) -> tuple[float, float]:
         state, progress = self.state[0], iterate.progress[0]
         # A gap that comes from new active coordinates says nothing against the Hessian.
-        slow = state.settled >= 2 and contraction > min(_SLOW_PER_COORDINATE * state.size, _SLOWEST)
-        stale = slow or contraction == np.inf or progress.drift > _STALE_DRIFT
-        refactor = self.has_l2 and theta != state.theta
-        if stale or (refactor and not state.intact and theta < state.theta / 2):
+        slow = min(max(_SLOW_PER_COORDINATE * state.size, _QUICKEST), _SLOWEST)
+        stale = (
+            (contraction > slow and state.settled >= 2)
+            or contraction == np.inf
+            or progress.drift > _STALE_DRIFT
+        )
+        refactor = False
+        for k in range(state.size if self.has_l2 and not stale else 0):
+            change = (state.theta - theta) * objective.penalty.l2[self.active[k]]
+            refactor |= change > slow * self.factor[k, k] ** 2
+        if stale or (refactor and not state.intact):
             _activate_unpinned(self, objective.penalty, iterate.x)
             _fill_hessian(self, objective, iterate)
             state.intact, progress.drift, refactor = True, 0.0, True
@@ -117,17 +132,17 @@ def _fill_hessian(method: ActiveSet, objective: Objective, iterate: Iterate) -> 
         while last < size and active[last] // width == target:
             last += 1
         n_own, n_later = last - first, size - first
-        block = method.matrices[2, : n_later * n_own].reshape(n_later, n_own)
+        block = method.product[: n_later * n_own].reshape(n_later, n_own)
         for start in range(0, n_rows, method.block_rows):
             rows, length = (
                 slice(start, start + method.block_rows),
                 min(method.block_rows, n_rows - start),
             )
-            own = method.matrices[0, : n_own * length].reshape(n_own, length)
-            products = method.matrices[1, : n_later * length].reshape(n_later, length)
+            own = method.panels[0, : n_own * length].reshape(n_own, length)
+            products = method.panels[1, : n_later * length].reshape(n_later, length)
             for a in range(n_later):
                 source, j = divmod(active[first + a], width)
-                column, product = columns[source % len(columns), j, rows], products[a]
+                column, product = columns[min(source, len(columns) - 1), j, rows], products[a]
                 product.fill(0.0)
                 objective.loss.add_hessian_product(
                     rows, method.curvature, source, column, target, product
@@ -150,8 +165,9 @@ def _admit(
     l1, l2, lower, upper = objective.penalty
     x, side, state, columns = iterate.x, method.side, method.state[0], objective.columns.values
     _, width, n_rows = columns.shape
-    largest = 0.0
+    largest, violations = 0.0, method.vectors[0]  # signed as the coordinate wants to move
     for j in range(len(x)):
+        violations[j] = 0.0
         gradient, kink = iterate.gradient[j] + theta * l2[j] * x[j], theta * l1[j]
         rising = -gradient - (kink if x[j] >= 0 else -kink) if x[j] < upper[j] else -np.inf
         falling = gradient - (kink if x[j] <= 0 else -kink) if x[j] > lower[j] else -np.inf
@@ -160,24 +176,28 @@ def _admit(
         unit = gradient_unit(
             objective.mean_squares[j], theta * l2[j], iterate.progress[0].curvature
         )
-        violation = max(rising, falling) / unit
-        largest = max(largest, violation)
-        if side[j] != 0 or violation <= _NEGLIGIBLE * tol:
+        violations[j] = (rising if rising > falling else -falling) / unit
+        largest = max(largest, abs(violations[j]))
+    least = max(_NEGLIGIBLE * tol, method.admitted_share * largest if largest > tol else 0.0)
+    for j in range(len(x)):
+        if side[j] != 0 or abs(violations[j]) <= least:
             continue
         size, source = state.size, j // width
-        side[j] = math.copysign(1.0, x[j] if x[j] != 0 else rising - falling)
+        side[j] = math.copysign(1.0, x[j] if x[j] != 0 else violations[j])
         method.active[size], state.size, state.intact, state.settled = j, size + 1, False, 0
         for target in range(len(iterate.workspace)):
             product = iterate.workspace[target]
             product.fill(0.0)
             objective.loss.add_hessian_product(
                 slice(0, n_rows), method.curvature, source,
-                columns[source % len(columns), j % width], target, product,
+                columns[min(source, len(columns) - 1), j - source * width], target, product,
             )  # fmt: skip
         for k in range(size + 1):
-            target, other = divmod(method.active[k], width)
+            # A division would take as long as a short inner product does.
+            target = 0 if method.active[k] < width else method.active[k] // width
+            other = method.active[k] - target * width
             method.factor[size, k] = inner(
-                iterate.workspace[target], columns[target % len(columns), other]
+                iterate.workspace[target], columns[min(target, len(columns) - 1), other]
             )
         _extend(method.factor, size, state.theta * l2[j])
     return largest

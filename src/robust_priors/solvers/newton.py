@@ -14,7 +14,7 @@ from robust_priors.solvers.compiled import allow_method, inlined, lean_kernel
 from robust_priors.solvers.objective import Iterate, Objective, evaluate
 from robust_priors.solvers.path import Status, Stopping
 from robust_priors.solvers.vectors import assign
-from robust_priors.solvers.warm_start import History, extrapolate, record
+from robust_priors.solvers.warm_start import History, extrapolate, go_back, record
 
 _CONVERGED, _ITERATION_LIMIT, _SEPARATED, _ROUNDING = (int(status) for status in Status)
 
@@ -104,11 +104,14 @@ def _follow(
 ) -> None:  # fmt: skip
     """Fill in `out` from the position `first` on."""
     for k in range(len(out.x)):
-        t = first + k
-        if t > 0:
-            extrapolate(history, t, objective, iterate)
+        t, ahead_tol = first + k, rule.tol
+        if t > 0 and not extrapolate(history, t, objective, iterate) and rule.steps_ahead:
+            # The last gradient is sound for the active coordinates, but would admit too many.
+            go_back(history, iterate)
+            ahead_tol = np.inf
+        ahead = t > 0 and rule.steps_ahead and iterate.progress[0].stride < _PREDICTABLE_MOVE
         out.n_iter[k], out.gap[k], out.status[k] = _minimise(
-            objective, method, iterate, thetas[t], rule, t > 0 and rule.steps_ahead
+            objective, method, iterate, thetas[t], rule, ahead_tol if ahead else 0.0
         )
         assign(out.x[k], iterate.x)
         record(history, t, iterate)
@@ -116,17 +119,15 @@ def _follow(
 
 @inlined
 def _minimise(
-    objective: Objective, method: Any, iterate: Iterate, theta: float, rule: Rule, ahead: bool
+    objective: Objective, method: Any, iterate: Iterate, theta: float, rule: Rule, ahead_tol: float
 ) -> tuple[int, float, int]:
     """Move the iterate to the minimum. Return the steps, the gap and the status.
 
-    If `ahead`, an uncounted step on the predicted gradient improves the start.
+    If `ahead_tol` is not 0, an uncounted step to it, on the predicted gradient, improves the start.
     """
     progress = iterate.progress[0]
     gap, decrement, contraction, move, n_flat = np.inf, np.inf, 0.0, 0.0, 0
-    for iteration in range(
-        0 if ahead and progress.stride < _PREDICTABLE_MOVE else 1, rule.max_iter + 1
-    ):
+    for iteration in range(0 if ahead_tol else 1, rule.max_iter + 1):
         if iteration > 0:
             move, whole = _line_search(objective, iterate, theta, decrement, rule.flat)
             contraction = contraction if whole else np.inf
@@ -135,7 +136,9 @@ def _minimise(
         assign(iterate.before, iterate.x)
         # After a long move, a step that stopped at the tolerance could hide a separation.
         previous, tol = gap, rule.tol * _SCRUTINY if move > _SAFE_MOVE else rule.tol
-        decrement, gap = method.step(objective, iterate, theta, tol, contraction)
+        decrement, gap = method.step(
+            objective, iterate, theta, tol if iteration else ahead_tol, contraction
+        )
         if iteration == 0:
             gap = decrement = np.inf
             continue

@@ -11,7 +11,7 @@ import numpy as np
 from robust_priors._typing import Floats
 from robust_priors.solvers.compiled import inlined
 from robust_priors.solvers.objective import Iterate, Objective
-from robust_priors.solvers.vectors import add_scaled, weighted_inner
+from robust_priors.solvers.vectors import add_scaled, assign, weighted_inner
 
 # A ridge path is smooth in log theta. A lasso's is straight in theta, but only between its kinks.
 _SMOOTH_POINTS, _KINKED_POINTS = 6, 2
@@ -46,11 +46,15 @@ def record(history: History, t: int, iterate: Iterate) -> None:
 
 
 @inlined
-def extrapolate(history: History, t: int, objective: Objective, iterate: Iterate) -> None:
-    """Move from the last solution toward that at `t`, by as many terms of the series as shrink."""
+def extrapolate(history: History, t: int, objective: Objective, iterate: Iterate) -> bool:
+    """Move from the last solution toward that at `t`, by as many terms of the series as shrink.
+
+    Returns whether it could, without meeting a kink or a bound. If not, the gradient is wrong.
+    """
     positions, differences = history
     x, last = iterate.x, differences[0]
-    product, previous = 1.0, np.inf if objective.is_quadratic else 1.0
+    limit = np.inf if objective.is_quadratic else 1.0
+    product, previous = 1.0, limit
     for order in range(1, min(t, len(differences))):
         product *= positions[t] - positions[t - order]
         term = differences[order]
@@ -63,9 +67,19 @@ def extrapolate(history: History, t: int, objective: Objective, iterate: Iterate
         previous = square
     # A coordinate that rests at a kink or a bound stays there, and none passes one.
     l1, _, lower, upper = objective.penalty
+    whole = previous < limit
     for j in range(len(x)):
+        allowed = min(max(x[j], lower[j]), upper[j])
         if not lower[j] < last[j] < upper[j]:
-            x[j] = last[j]
+            allowed = last[j]
         elif l1[j] > 0 and x[j] * last[j] <= 0:
-            x[j] = 0.0
-        x[j] = min(max(x[j], lower[j]), upper[j])
+            allowed = min(max(0.0, lower[j]), upper[j])
+        whole, x[j] = whole and allowed == x[j], allowed
+    return whole
+
+
+@inlined
+def go_back(history: History, iterate: Iterate) -> None:
+    """Return to the last solution."""
+    assign(iterate.x, history.differences[0])
+    assign(iterate.gradient, history.differences[0, len(iterate.x) :])
