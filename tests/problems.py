@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit
 
-from robust_priors import PriorClassifier, PriorRegressor
+from robust_priors import PriorClassifier, PriorRegressor, losses
 
 ESTIMATORS = {
     "gaussian": PriorRegressor,
@@ -31,6 +31,21 @@ def make(family="gaussian", n=60, p=5, seed=0):
     y = (eta + rng.logistic(size=n) > 0).astype(int)
     y[:4] = 0, 1, 0, 1
     return X, y
+
+
+LOSSES = ["gaussian", "binomial", "poisson", "multinomial"]
+
+
+def random_loss(name, n, rng, signal=0.0):
+    """Return weighted responses of one family, whose linear predictor is about `signal`."""
+    weights, latent = rng.uniform(0.5, 2, n), signal + rng.logistic(size=n)
+    thirds = latent.argsort().argsort() * 3 // n
+    if name == "multinomial":
+        return losses.Multinomial(np.eye(3)[:, thirds].copy(), weights)
+    if name == "binomial":
+        return losses.Binomial(1.0 * (thirds[None] > 0), weights)
+    y = latent if name == "gaussian" else 1.0 * rng.poisson(np.exp(latent / 3))
+    return losses.REGRESSION_FAMILIES[name](y[None], weights)
 
 
 def ternary(n=50, p=6, seed=0):

@@ -97,7 +97,9 @@ class PriorRegressor(RegressorMixin, PriorModel):
     theta_ : float
         The theta of the heaviest candidate.
     cv_results_ : dict of arrays
-        For each candidate: `prior`, `theta`, `mean_loss`, `se_loss` and `weight`.
+        For each candidate: `prior`, `theta`, `mean_loss`, `se_loss`, `weight` and the optimality
+        `gap`. With several targets this and the paths are None, and the coefficients,
+        `intercept_`, `theta_` and each of `prior_weights_` gain a first axis of targets.
     coef_path_, intercept_path_ : ndarray
         One entry for each row of `cv_results_`.
     fill_values_ : ndarray of shape (n_columns,) or None

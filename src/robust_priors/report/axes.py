@@ -37,10 +37,17 @@ def coefficient_unit(model: Any, X: Any) -> tuple[Any, str]:
     ).to_numpy(), "coefficient per standard deviation"
 
 
+def check_one_target(model: Any) -> None:
+    """Raise for a model of several targets."""
+    if np.ndim(getattr(model, "theta_", 0)):
+        raise ValueError("A model of several targets keeps no paths. Fit the one to plot alone.")
+
+
 def response_of(model: Any, class_label: Any) -> int:
     """Return the row of `coef_` that is to be shown."""
+    check_one_target(model)
     classes = list(getattr(model, "classes_", ()))
-    if len(classes) <= 2:
+    if len(np.atleast_2d(model.coef_)) == 1:
         return 0
     if class_label not in classes:
         raise ValueError(f"Pass class_label, one of {listing(classes)}.")

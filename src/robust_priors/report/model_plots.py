@@ -15,6 +15,7 @@ from robust_priors.evaluation.lineup import BASELINE, DEFAULT
 from robust_priors.evaluation.summary import METRIC_NAMES, main_metric, summarize
 from robust_priors.report.axes import (
     MOST_BARS,
+    check_one_target,
     coefficient_unit,
     given_or_new,
     largest,
@@ -46,6 +47,7 @@ def plot_loss(model: Any, ax: Axes | None = None) -> Axes:
     'mean held-out deviance'
     """
     check_is_fitted(model)
+    check_one_target(model)
     results = pd.DataFrame(model.cv_results_)
     if results["mean_loss"].isna().all():
         raise ValueError("This model ran no cross-validation. Fit it with several thetas.")
@@ -85,6 +87,7 @@ def plot_path(
         columns, which makes columns in different units comparable.
     """
     check_is_fitted(model)
+    check_one_target(model)
     prior = prior or max(model.prior_weights_, key=model.prior_weights_.get)
     if prior not in model.prior_weights_:
         raise ValueError(

@@ -44,7 +44,9 @@ def coefficient_meaning(model: Any) -> str:
     counts = getattr(model, "family", None) == "poisson"
     quantity = "the logarithm of the expected count" if counts else "the prediction"
     if classes := [str(label) for label in getattr(model, "classes_", ())]:
-        quantity = f"the log odds of {repr(classes[1]) if len(classes) == 2 else 'its class'}"
+        quantity = f"the log odds of {classes[1]!r}"
+        if len(classes) > 2:
+            quantity = "its class's score (the log odds of two classes is their difference)"
     average = "average " if getattr(model, "curves_", None) else ""
     return f"A coefficient is the {average}change in {quantity} per unit of its column."
 

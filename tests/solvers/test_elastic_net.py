@@ -290,14 +290,6 @@ def test_one_group_holds_every_event(family, l1_ratio):
     assert np.isfinite(model.cv_results_["mean_loss"]).all()
 
 
-def test_several_classes():
-    X, y = make(n=90)
-    labels = np.digitize(y, np.quantile(y, [0.3, 0.6]))
-    model = PriorClassifier(theta=2, l1_ratio=1, bounds=(-0.3, None))
-    expected = [model.fit(X, labels == k).coef_[0] for k in range(3)]
-    assert_allclose(model.fit(X, labels).coef_, expected)
-
-
 def test_trouble_is_reported():
     X, y = make("binomial")
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):

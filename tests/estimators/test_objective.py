@@ -103,16 +103,3 @@ def test_a_path_keeps_its_order_and_equals_single_fits(family):
         single = ESTIMATORS[family](str(prior), theta=model.cv_results_["theta"][row]).fit(X, y)
         assert_allclose(model.coef_path_[row], single.coef_, atol=1e-6)
         assert_allclose(model.intercept_path_[row], single.intercept_, atol=1e-5)
-
-
-def test_three_classes_are_fitted_one_against_the_rest():
-    X, score = make(n=90)
-    y = np.array(["low", "mid", "top"])[np.argsort(score).argsort() // 30]
-    model = PriorClassifier("take_the_best", theta=2.0).fit(X, y)
-    for k, label in enumerate(model.classes_):
-        single = PriorClassifier("take_the_best", theta=2.0).fit(X, y == label)
-        assert_allclose(model.coef_[k], single.coef_[0], atol=1e-7)
-    assert_allclose(model.predict_proba(X).sum(axis=1), 1)
-    assert model.summary().loc["mid", "fitted"].tolist() == model.coef_[1].tolist()
-    again = PriorClassifier(model.coef_.tolist(), theta=np.inf).fit(X, y)
-    assert_array_equal(again.coef_, model.coef_)
