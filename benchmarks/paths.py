@@ -19,12 +19,13 @@ from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 from timing import cpu_seconds, peak_bytes, print_header, print_row
 
-from robust_priors import PriorClassifier, PriorRegressor
+from robust_priors import PriorClassifier, PriorCox, PriorRegressor
 
 PEERS = Path(__file__).parent / "peers"
 # Seconds after which a peer is stopped. Its time is then shown as inf.
 PATIENCE = 100
 SHAPES = [(100, 10), (5000, 100), (200, 5000), (100_000, 50)]
+COX_SHAPES = [(160, 12), (3000, 60), (150, 2000)]
 CLASS_SHAPES, N_CLASSES = [(150, 10), (1000, 40), (5000, 100), (200, 2000)], 5
 
 
@@ -52,6 +53,7 @@ CELLS = {
         *(Cell("gaussian", 0.5, shape) for shape in SHAPES[1:3]),
         Cell("gaussian", 1, (20_000, 50_000), density=1e-3),
     ],
+    "cox": [Cell("cox", l1_ratio, shape) for l1_ratio in (0, 1) for shape in COX_SHAPES],
     "multinomial": [
         Cell("multinomial", l1_ratio, shape) for l1_ratio in (0, 1) for shape in CLASS_SHAPES
     ],
@@ -82,6 +84,9 @@ def simulate(cell, rng):
     eta *= 1.5 / eta.std()
     if cell.family == "binomial":
         return X, (eta + rng.logistic(size=n_rows) > 0).astype(float)
+    if cell.family == "cox":
+        time, end = rng.exponential(np.exp(-eta / 1.5)), rng.exponential(2, n_rows)
+        return X, np.column_stack([np.minimum(time, end), time < end])
     if cell.family == "poisson":
         return X, rng.poisson(np.exp(0.5 + eta / 2)).astype(float)
     y = eta + rng.standard_normal(n_rows)
@@ -91,6 +96,9 @@ def simulate(cell, rng):
 
 def default_lambdas(cell, X, y):
     responses = np.eye(N_CLASSES)[y.astype(int)] if cell.family == "multinomial" else y
+    if cell.family == "cox":
+        at_risk = y[:, 0] >= y[:, [0]]
+        responses = y[:, 1] - (y[:, 1] / at_risk.sum(axis=1)) @ at_risk
     gradient = (responses - responses.mean(axis=0)).T @ X
     largest = np.abs(gradient).max() / len(y) / max(cell.l1_ratio, 1e-3)
     return largest * np.geomspace(1, 1e-4 if len(y) > X.shape[1] else 1e-2, 100)
@@ -104,6 +112,9 @@ def objective(cell, X, y, lambdas, path):
         eta = etas[:, 0]
         if cell.family == "multinomial":
             loss = -log_softmax(etas, axis=1)[np.arange(len(y)), y.astype(int)]
+        elif cell.family == "cox":
+            order = np.argsort(-y[:, 0])
+            loss = y[order, 1] * (np.logaddexp.accumulate(eta[order]) - eta[order])
         elif cell.family == "gaussian":
             loss = (y - eta) ** 2 / 2
         elif cell.family == "binomial":
@@ -118,6 +129,8 @@ def objective(cell, X, y, lambdas, path):
 def run_peer(command, cell, X, y, lambdas):
     """Return a peer's CPU seconds and its path."""
     arrays = {"values": X.data, "rows": X.indices, "starts": X.indptr} if cell.sparse else {"X": X}
+    if cell.family == "cox":
+        y, arrays["event"] = y.T
     with tempfile.TemporaryDirectory() as folder:
         for name, values in (arrays | {"y": y, "lambda": lambdas}).items():
             values.astype(float).tofile(Path(folder, name))
@@ -137,6 +150,8 @@ def our_fit(cell, X, y, lambdas):
     estimator = partial(PriorRegressor, family=cell.family)
     if cell.family in {"binomial", "multinomial"}:
         estimator = PriorClassifier
+    elif cell.family == "cox":
+        estimator = PriorCox
     model = estimator("zero", theta=lambdas * len(y), l1_ratio=cell.l1_ratio, select="min", cv=10)
     return partial(model.fit, X, y)
 

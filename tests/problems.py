@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from robust_priors import PriorClassifier, PriorRegressor, losses
+from robust_priors.solvers.objective import nuisance
 
 ESTIMATORS = {
     "gaussian": PriorRegressor,
@@ -33,7 +34,7 @@ def make(family="gaussian", n=60, p=5, seed=0):
     return X, y
 
 
-LOSSES = ["gaussian", "binomial", "poisson", "multinomial"]
+LOSSES = [*losses.REGRESSION_FAMILIES, "logistic", "multinomial", "ordinal", "efron", "breslow"]
 
 
 def random_loss(name, n, rng, signal=0.0):
@@ -42,10 +43,25 @@ def random_loss(name, n, rng, signal=0.0):
     thirds = latent.argsort().argsort() * 3 // n
     if name == "multinomial":
         return losses.Multinomial(np.eye(3)[:, thirds].copy(), weights)
-    if name == "binomial":
+    if name == "logistic":
         return losses.Binomial(1.0 * (thirds[None] > 0), weights)
-    y = latent if name == "gaussian" else 1.0 * rng.poisson(np.exp(latent / 3))
-    return losses.REGRESSION_FAMILIES[name](y[None], weights)
+    if name == "ordinal":
+        return losses.Ordinal.of(latent.argsort().argsort() * 4 // n, weights)
+    if name in {"efron", "breslow"}:
+        time, event = np.ceil(3 * np.exp(-latent / 2)), 1.0 * (rng.random(n) < 0.7)
+        return losses.Cox.of(time, event, weights, np.arange(n) % 2, efron=name == "efron")
+    amounts = {"gaussian": latent, "gamma": np.exp(latent / 3), "binomial": expit(latent).round(1)}
+    y = amounts.get(name, 1.0 * rng.poisson(np.exp(latent / 3)))
+    family = losses.REGRESSION_FAMILIES[name]
+    return family(y[None], weights, family.first_dispersion)
+
+
+def total_deviance(loss, eta):
+    """Return the weighted sum for each of some candidates, an ordinal's at its best thresholds."""
+    if not isinstance(loss, losses.Ordinal):
+        return loss.deviance(eta) @ loss.weights
+    rows = np.arange(len(loss.weights))
+    return loss.held_out_deviance(eta, rows, rows, nuisance(loss, eta))
 
 
 def ternary(n=50, p=6, seed=0):

@@ -17,11 +17,13 @@ X <- if (file.exists(file.path(folder, "X"))) {
   Matrix::sparseMatrix(read("rows") + 1, p = starts, x = read("values"),
                        dims = c(length(y), length(starts) - 1))
 }
+rows <- length(y)
+if (family == "cox") y <- survival::Surv(y, read("event"))
 
 times <- c()
 while (sum(times) < 2) {
   # R's clock counts milliseconds, so quick fits are timed ten at a time.
-  calls <- if (length(y) * ncol(X) < 1e4) 10 else 1
+  calls <- if (rows * ncol(X) < 1e4) 10 else 1
   used <- system.time(for (i in seq_len(calls)) {
     fit <- cv.glmnet(X, y, family = family, alpha = alpha, lambda = lambda, nfolds = 10)
   })
@@ -29,5 +31,6 @@ while (sum(times) < 2) {
 }
 # A multinomial fit has a matrix for each class.
 found <- coef(fit$glmnet.fit)
+if (family == "cox") found <- rbind(0, as.matrix(found))
 coefficients <- as.vector(do.call(rbind, lapply(if (is.list(found)) found else list(found), as.matrix)))
 writeBin(c(min(times) / calls, coefficients), file.path(folder, "result"))

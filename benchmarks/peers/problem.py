@@ -19,6 +19,10 @@ else:
     X = scipy.sparse.csc_matrix((values, rows, starts), (len(y), len(starts) - 1))
 
 
+def read(name):
+    return np.fromfile(folder / name)
+
+
 def report(cross_validate, intercepts, coef):
     """Time the cross-validation, and write that and the path."""
     path = np.column_stack([intercepts, coef])

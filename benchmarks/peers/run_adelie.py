@@ -1,12 +1,17 @@
 """Times adelie's cross-validation."""
 
 import adelie
+import numpy as np
 import scipy.sparse
-from problem import X, family, l1_ratio, lambdas, report, y
+from problem import X, family, l1_ratio, lambdas, read, report, y
 
 matrix = adelie.matrix.sparse(X) if scipy.sparse.issparse(X) else X
-glm = getattr(adelie.glm, family)(y)
+if family == "cox":
+    glm = adelie.glm.cox(np.zeros_like(y), y, read("event"))
+else:
+    glm = getattr(adelie.glm, family)(y)
 settings = {"alpha": l1_ratio, "early_exit": False, "progress_bar": False}
+settings["intercept"] = family != "cox"
 depth = lambdas[-1] / lambdas[0]
 
 fit = adelie.grpnet(matrix, glm, lmda_path=lambdas, **settings)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from robust_priors.estimators.heuristics import TallyingClassifier as TallyingClassifier
     from robust_priors.estimators.regressor import PriorRegressor as PriorRegressor
     from robust_priors.estimators.splitting import ObjectKFold as ObjectKFold
+    from robust_priors.estimators.survival import PriorCox as PriorCox
     from robust_priors.evaluation.entropy import normalized_entropy as normalized_entropy
     from robust_priors.evaluation.learning_curves import compare as compare
     from robust_priors.evaluation.pairs import paired_comparisons as paired_comparisons
@@ -38,6 +39,7 @@ _HOMES = {
     "MixingWarning": "estimators.bayesian_base",
     "ObjectKFold": "estimators.splitting",
     "PriorClassifier": "estimators.classifier",
+    "PriorCox": "estimators.survival",
     "PriorRegressor": "estimators.regressor",
     "RangeWarning": "_messages",
     "SeparationWarning": "estimators.base",

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from problems import LOSSES, random_loss
+from problems import LOSSES, random_loss, total_deviance
 from scipy.optimize import minimize
 
 from robust_priors.losses.base import exp
@@ -13,7 +13,7 @@ ROWS = slice(0, 12)
 
 
 def half_deviance(loss, eta):
-    return loss.deviance(eta) @ loss.weights / 2
+    return total_deviance(loss, eta[None])[0] / 2
 
 
 def derivatives(loss, eta):
@@ -45,7 +45,7 @@ def test_the_null_model(name):
     loss = random_loss(name, 12, np.random.default_rng(0))
     zeros = np.zeros(loss.y.shape)
     best = minimize(lambda b: half_deviance(loss, zeros + b[:, None]), zeros[:, 0], tol=1e-10)
-    eta = zeros + loss.null_intercepts(zeros)[:, None]
+    eta = zeros + loss.null_intercepts(zeros)[:, None] if loss.has_intercept else zeros
     assert half_deviance(loss, eta) == pytest.approx(best.fun, abs=1e-8)
 
 
@@ -53,7 +53,7 @@ def test_candidates_are_scored_one_by_one(name):
     rng = np.random.default_rng(0)
     loss = random_loss(name, 12, rng)
     eta = rng.standard_normal((3, *loss.y.shape))
-    assert_allclose(loss.deviance(eta), [loss.deviance(each) for each in eta], atol=1e-9)
+    assert_allclose(total_deviance(loss, eta) / 2, [half_deviance(loss, each) for each in eta])
 
 
 def test_extreme_predictors_give_numbers(name):

@@ -50,7 +50,7 @@ def test_one_slip_does_not_rule_the_closed_form(column):
     X, y = make("gaussian", 2500, 120)
     X_new, y_new, X, y = X[500:], y[500:], X[:500].copy(), y[:500].copy()
     if column is None:
-        y[7] += 40
+        y[7] += 60
     else:
         X[7, column] = 1e5
     with pytest.warns(RangeWarning, match="in row 7"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
-from problems import LOSSES, random_loss
+from problems import LOSSES, random_loss, total_deviance
 
 from robust_priors.losses import Binomial
 from robust_priors.losses.log_link import LogLinkLoss
@@ -28,11 +28,13 @@ ROUTES = {
 # Each pair of a family and a method is compiled anew, so the families that differ only in one row's
 # derivatives do not all take every route.
 CASES = [(name, route) for name in LOSSES for route in ROUTES if "factor" in route] + [
+    ("efron", "lasso by descent"),
+    ("efron", "ridge in a basis"),
     ("gaussian", "sparse ridge"),
     ("gaussian", "lasso by descent"),
     *[
         (name, route)
-        for name in ("binomial", "multinomial")
+        for name in ("logistic", "multinomial")
         for route in ROUTES
         if "factor" not in route
     ],
@@ -64,8 +66,8 @@ def violations(loss, X, problem, path, l1):
             steps = np.zeros((X.shape[1] + 1, *eta.shape))
             steps[:, k] = 1e-5 * np.vstack([X.T, np.ones(len(X))])
             gradient[k] = (
-                (loss.deviance(eta + steps) - loss.deviance(eta - steps)) @ loss.weights / 4e-5
-            )
+                total_deviance(loss, eta + steps) - total_deviance(loss, eta - steps)
+            ) / 4e-5
         smooth = gradient[:, :-1] + theta * (0.01 if l1 else 1) * coef
         kink, free = 0.1 * theta * l1, coef < (0.2 if l1 else np.inf)
         rising = free * (-smooth - np.where(coef >= 0, kink, -kink))
@@ -95,7 +97,7 @@ def test_every_route_meets_its_tolerance(name, route, monkeypatch):
 def test_a_status_tells_whether_the_gap_is_closed(l1):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((80, 6))
-    problem = posed(random_loss("binomial", 80, rng, 2 * X[:, 0]), X)
+    problem = posed(random_loss("logistic", 80, rng, 2 * X[:, 0]), X)
     hasty = solved(problem, l1, np.array([0.1]), max_iter=1)
     assert hasty.status[0] == Status.ITERATION_LIMIT
     assert hasty.gap[0] > 1e-6
@@ -120,7 +122,7 @@ def test_a_factorisation_takes_over_from_slow_conjugate_gradients():
         rng.standard_normal((1500, 200))
         @ (rng.standard_normal((200, 200)) * np.geomspace(1, 1e-3, 200)).T
     )
-    loss = random_loss("binomial", 1500, rng, X[:, 0] / X[:, 0].std())
+    loss = random_loss("logistic", 1500, rng, X[:, 0] / X[:, 0].std())
     problem = posed(loss, X)
     path = solved(problem, False)
     assert problem.design.bases

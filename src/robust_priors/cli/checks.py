@@ -15,6 +15,7 @@ from robust_priors.estimators.outliers import (
     suspects,
 )
 from robust_priors.io.target import Target
+from robust_priors.losses import Cox
 from robust_priors.priors import Fixed
 from robust_priors.tables.encoding import Encoded
 from robust_priors.tables.layout import row_listing
@@ -32,7 +33,8 @@ def report_outliers(X: Encoded, target: Target) -> None:
     """Name the cells that lie far from the rest of their column, by the file's row numbers."""
     sentences = describe_outliers(suspects(X.values), X.encoding, X.rows)
     if target.classes is None:
-        sentences += describe_response(target.values, target.name, X.rows)
+        quantity = np.atleast_2d(target.values.T)[0]
+        sentences += describe_response(quantity, target.name, X.rows)
     if sentences:
         _notices.warning(
             "%s One such cell can hide an effect. Correct any slip, and name any code for missing "
@@ -84,12 +86,13 @@ def report_contrary_prior(prior: Fixed, rows: "Rows", target: Target) -> None:
 
 def report_contrary_signs(directions: Mapping[str, int], rows: "Rows", target: Target) -> None:
     """Point out stated signs that the data flatly contradict."""
-    if not directions or (target.classes is not None and len(target.classes) != 2):
+    two_classes = target.classes is not None and target.family is None
+    if not directions or (two_classes and rows.y.max() > 1):
         return
     signed = _centred(rows, list(directions)) * list(directions.values())
     tally = (signed / np.where(signed.any(axis=0), signed.std(axis=0), 1)).sum(axis=1)
     *each, together = _association(np.column_stack([signed, tally]), rows)
-    if target.classes is not None and together < -_ALL_CONTRADICTED:
+    if two_classes and together < -_ALL_CONTRADICTED:
         _report_other_class("The directions give", target)
     elif wrong := [
         name for name, z in zip(directions, each, strict=True) if z < -_ONE_CONTRADICTED
@@ -114,7 +117,15 @@ def _centred(rows: "Rows", names: list[str]) -> Floats:
 
 def _association(scores: Floats, rows: "Rows") -> Floats:
     """Return each score's correlation with the target, in standard errors."""
-    covariance = np.cov(rows.y, scores, rowvar=False, aweights=rows.weights, ddof=0)
+    y = rows.y
+    if y.ndim > 1:
+        from robust_priors.solvers.objective import residuals
+
+        # An event counts for more the earlier it comes, and a censored row against it.
+        counted = rows.weights + np.finfo(float).eps
+        loss = Cox.of(y[:, 0], y[:, 1], counted, rows.stratum_numbers, efron=True)
+        y = residuals(loss, np.zeros((1, len(y))))[0]
+    covariance = np.cov(y, scores, rowvar=False, aweights=rows.weights, ddof=0)
     spread = np.sqrt(covariance[0, 0] * covariance.diagonal()[1:])
     n_observations = rows.counted(False).units(False).n_observations
     return covariance[0, 1:] / np.where(spread > 0, spread, 1) * np.sqrt(n_observations)

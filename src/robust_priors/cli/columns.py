@@ -40,7 +40,8 @@ def read_cells(path: Path, question: Question, reading: Reading) -> Cells:
 def select(cells: Cells, question: Question, mentions: Mentions) -> Selection:
     """Leave out, aloud, what cannot be used. A column that a flag or prior names always stays."""
     find = cells.table.find
-    needed = [find(name) for name in (question.target, question.offset, question.exposure) if name]
+    roles = question.target, question.event, question.strata, question.offset, question.exposure
+    needed = [find(name) for name in roles if name]
     aside = [find(name) for name in (question.sample_weight, question.groups) if name]
     if dropped := [find(name) for name in question.drop or ()]:
         _notices.info("Left out %s, as asked.", listing(dropped))

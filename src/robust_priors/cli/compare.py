@@ -59,12 +59,10 @@ def compare(
     from robust_priors.io.results import csv_text
 
     check_outputs([out, report], [table, *question.prior_files])
-    if paired and (question.offset or question.exposure):
-        raise ValueError("--paired takes no --offset or --exposure.")
+    if paired and (question.offset or question.exposure or question.event):
+        raise ValueError("--paired takes no --offset, --exposure or --event.")
     training = prepare(table, replace(question, family="gaussian") if paired else question, reading)
-    task: Task = "regression" if training.target.classes is None else "classification"
-    if paired:
-        task = "paired"
+    task: Task = "paired" if paired else training.task
     results = learning_curves.compare(
         training.X,
         training.target.values,
@@ -74,7 +72,8 @@ def compare(
         task=task,
         groups=training.rows.groups,
         sample_weight=training.rows.sample_weight,
-        weight_kind=question.weight_kind,
+        weight_kind=training.rows.weight_kind,
+        strata=training.rows.strata,
         n_jobs=n_jobs,
         random_state=random_state,
     )
@@ -88,11 +87,11 @@ def compare(
 
 
 def _describe(results: "pd.DataFrame", paired: bool) -> None:
-    from robust_priors.evaluation.summary import METRIC_NAMES, verdict
+    from robust_priors.evaluation.summary import HIGHER_IS_BETTER, METRIC_NAMES, verdict
     from robust_priors.report.wording import score_tables
 
     for metric, table in score_tables(results, paired=paired).items():
-        better = "higher" if metric == "accuracy" else "lower"
+        better = "higher" if metric in HIGHER_IS_BETTER else "lower"
         say(f"Held-out {METRIC_NAMES[metric]} (standard error); {better} is better:")
         say()
         show_table(list(table.columns), table.values)

@@ -38,15 +38,24 @@ def fit(
     json
         Print the result as JSON.
     """
+    from robust_priors.cli.outcome import report_overdispersion
     from robust_priors.cli.training import prepare
     from robust_priors.io.atomic import check_outputs, write_text
 
     check_outputs([out, report], [table, *question.prior_files])
     training = prepare(table, question, reading, tuning.named)
+    # Imported here so that a table is read, and perhaps refused, before scikit-learn loads.
+    from robust_priors.evaluation.rows import trying_out
+
     rows = training.rows
     model = rows.fit(tuning.estimator(training))
     if training.target.classes is not None:
         model.classes_ = training.target.classes[model.classes_]
+    if training.strata:
+        model.strata_name_ = training.strata
+    if training.target.family == "poisson":
+        with trying_out():
+            report_overdispersion(rows.y, model.predict(rows.X), rows.weights)
     # The slow report comes first, so that an interruption leaves both earlier files as a pair.
     if report:
         from robust_priors.report.fit_page import fit_page
@@ -64,7 +73,7 @@ def fit(
 
 def _record(model: Any, training: "Training") -> dict[str, Any]:
     classes = training.target.classes
-    many = classes is not None and len(model.classes_) > 2
+    many = model.coef_.size > training.X.shape[1]
 
     def by_class(values: Any) -> Any:
         if many:
@@ -77,13 +86,17 @@ def _record(model: Any, training: "Training") -> dict[str, Any]:
 
     record = {
         "target": training.target.name,
-        "task": "regression" if classes is None else "classification",
+        "task": training.task,
         "classes": None if classes is None else model.classes_.tolist(),
         "n_rows": len(training.X),
         "intercept": by_class(model.intercept_),
         "coef": by_column(model.coef_),
         "prior_coef": by_column(model.prior_coef_),
     }
+    if getattr(model, "dispersion_", None) is not None:
+        record["dispersion"] = model.dispersion_
+    if getattr(model, "thresholds_", None) is not None:
+        record["thresholds"] = model.thresholds_.tolist()
     if not hasattr(model, "posterior_"):
         record["prior_weights"] = model.prior_weights_
         if model.curves_:
@@ -96,16 +109,21 @@ def _record(model: Any, training: "Training") -> dict[str, Any]:
 def _describe(model: Any, training: "Training") -> None:
     from robust_priors.report import wording
 
-    task = "Regression" if training.target.classes is None else "Classification"
-    say(f"{task} of {training.target.name!r} on {len(training.X):,} rows.")
+    events = (
+        f", with {training.rows.y[:, 1].sum():,.0f} events" if training.task == "survival" else ""
+    )
+    task = "Cox regression" if events else training.task.capitalize()
+    say(f"{task} of {training.target.name!r} on {len(training.X):,} rows{events}.")
     say(wording.coefficient_meaning(model))
     say()
     table = wording.coefficient_table(model)
+    if training.target.family:
+        table = wording.with_ratios(table, model)
     show_table([*table.index.names, *table], table.reset_index().values, table.index.nlevels)
     say()
     for coding in training.provenance.codings:
         say(coding)
-    for sentence in wording.curve_summary(model):
+    for sentence in [*wording.dispersion_summary(model), *wording.curve_summary(model)]:
         say(sentence)
     if shares := wording.prior_shares(model):
         say("Coefficients were pulled toward these priors, each with its share:")

@@ -84,10 +84,18 @@ class Question:
     missing
         What to do with empty predictor cells.
     positive
-        The class whose probability is predicted.
+        The class whose probability is predicted, or the value of --event that marks an event.
     family
-        gaussian for regression, binomial for classification, poisson for counts. By default, a
+        gaussian for regression; poisson or negative_binomial for counts; gamma for positive
+        amounts; binomial for classes or proportions; ordinal for ordered classes. By default, a
         target of text or of two values is classified, and any other is gaussian.
+    order
+        The classes of an ordinal target, from lowest to highest.
+    event
+        A column that is 1 where the target, a time, ended in an event, and 0 where it was
+        censored. The model is then Cox's.
+    strata
+        For a Cox model, a column whose values each have a baseline hazard of their own.
     offset
         A column that is added to the linear predictor.
     exposure
@@ -109,7 +117,12 @@ class Question:
     reference: Names = None
     missing: Literal["impute", "drop", "error"] = "impute"
     positive: str | None = None
-    family: Literal["gaussian", "binomial", "poisson"] | None = None
+    family: (
+        Literal["gaussian", "poisson", "negative_binomial", "gamma", "binomial", "ordinal"] | None
+    ) = None
+    order: Names = None
+    event: str | None = None
+    strata: str | None = None
     offset: str | None = None
     exposure: str | None = None
     groups: str | None = None

@@ -5,7 +5,9 @@ import sys
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
 
 from robust_priors._messages import RangeWarning
 from robust_priors.cli.options import Reading, TablePath
@@ -13,6 +15,7 @@ from robust_priors.cli.options import Reading, TablePath
 if TYPE_CHECKING:
     import pandas as pd
 
+    from robust_priors.tables.cells import Cells
     from robust_priors.tables.encoding import Encoded, Encoding
 
 
@@ -23,6 +26,7 @@ def predict(
     *,
     out: Path | None = None,
     level: float | None = None,
+    horizon: Annotated[list[float] | None, Parameter(consume_multiple=True)] = None,
     offset: str | None = None,
     exposure: str | None = None,
     reading: Reading = Reading(),
@@ -41,6 +45,8 @@ def predict(
         Write to this file instead of standard output.
     level
         The probability between a Bayesian model's columns lower and upper (0.95).
+    horizon
+        For a Cox model, times by which to give the risk of the event, each in a column risk_TIME.
     offset
         The column that holds the offset, if it is not the one that the model was fitted with.
     exposure
@@ -55,6 +61,8 @@ def predict(
     estimator = load(model)
     if level is not None and not hasattr(estimator, "predict_interval"):
         raise ValueError(f"--level needs a model with intervals. Fit {model} again with --bayes.")
+    if horizon and not hasattr(estimator, "predict_survival"):
+        raise ValueError(f"--horizon needs a survival model. Fit {model} again with --event.")
     encoding, needs_offset = encoding_of(estimator), getattr(estimator, "needs_offset_", False)
     if offset or exposure:
         if not needs_offset:
@@ -62,26 +70,47 @@ def predict(
         encoding = replace(encoding.without_offset(), offset=offset, exposure=exposure)
     elif needs_offset and not encoding.offset_names:
         raise ValueError(f"{model} needs an offset. Name its column in --offset or --exposure.")
-    X = _read(table, encoding, reading)
+    strata_name = estimator.strata_name_ if horizon else None
+    cells = _read(table, encoding, reading, strata_name)
+    X = encoding.encode(cells)
     usable = _usable(X, imputing=getattr(estimator, "fill_values_", None) is not None)
-    text = csv_text(_predictions(estimator, usable, level).reindex(X.rows))
+    predictions = _predictions(estimator, usable, level)
+    if horizon:
+        strata = (
+            _strata(cells, strata_name, estimator.strata_)[usable.rows] if strata_name else None
+        )
+        risks = 1 - estimator.predict_survival(usable, horizon, strata=strata)
+        for time, column in zip(horizon, risks.T, strict=True):
+            predictions[f"risk_{time:.12g}"] = column
+    text = csv_text(predictions.reindex(X.rows))
     if out:
         write_text(out, text)
     else:
         sys.stdout.write(text)
 
 
-def _read(path: Path, encoding: "Encoding", reading: Reading) -> "Encoded":
+def _read(path: Path, encoding: "Encoding", reading: Reading, strata: str | None) -> "Cells":
     from robust_priors.tables.reader import read_table
 
     levels = {column.name: column.levels for column in encoding.columns if column.kind == "text"}
     table = read_table(
-        path, [*encoding.names, *encoding.offset_names], encoding=reading.encoding,
+        path, [*encoding.names, *encoding.offset_names, *filter(None, [strata])],
+        encoding=reading.encoding,
         decimal=reading.decimal, earlier_decimal=encoding.decimal, verbatim=levels, levels=levels,
         percent_unit=encoding.percent_unit,
     )  # fmt: skip
     codes = reading.codes(list(table.cells.columns))
-    return encoding.encode(encoding.cells(table, codes, **reading.conventions))
+    return encoding.cells(table, codes, **reading.conventions)
+
+
+def _strata(cells: "Cells", name: str, known: Any) -> "pd.Series[str]":
+    from robust_priors.tables.labels import level_matcher
+
+    name, match = cells.table.find(name), level_matcher(list(map(str, known)))
+    labels = cells.labels(name)
+    usable = labels.isin([label for label in labels.cat.categories if match(label) is not None])
+    cells.require(name, usable.to_numpy(), "is no stratum that the model knows")
+    return labels.astype(str)
 
 
 def _usable(X: "Encoded", *, imputing: bool) -> "Encoded":

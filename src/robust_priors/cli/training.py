@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +14,10 @@ from robust_priors.cli import checks
 from robust_priors.cli.columns import read_cells, select
 from robust_priors.cli.notices import recorded_notices
 from robust_priors.cli.options import Question, Reading, assignments
+from robust_priors.cli.outcome import read_outcome, suggest_family, with_family
 from robust_priors.estimators.arguments import NAMED_PRIORS
 from robust_priors.io.prior_files import PriorFile, read_prior_file
-from robust_priors.io.target import Target, read_target
+from robust_priors.io.target import Target
 from robust_priors.report.provenance import Provenance
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.encoding import Encoded
@@ -24,6 +25,7 @@ from robust_priors.tables.features import Column, ColumnNames
 from robust_priors.tables.learning import Mentions, learn_encoding
 
 if TYPE_CHECKING:
+    from robust_priors.evaluation.lineup import Task
     from robust_priors.evaluation.rows import Rows
 
 _SIGNS = {"+": 1, "+1": 1, "1": 1, "-": -1, "-1": -1}
@@ -41,7 +43,7 @@ class Training:
     directions: dict[str, int] | None
     reference: dict[str, str] | None
     imputing: bool
-    counts: bool  # whether the family is Poisson
+    strata: str | None  # their column
     row_flags: Sequence[str]  # the flags that were given about weights, groups and offsets
     provenance: Provenance
 
@@ -58,14 +60,22 @@ class Training:
             "reference": self.reference,
             "missing": "impute" if self.imputing else "error",
         }
-        return settings | ({"family": "poisson"} if self.counts else {})
+        family = self.target.family
+        return settings if family in {None, "cox"} else settings | {"family": family}
+
+    @property
+    def task(self) -> "Task":
+        """The kind of estimator that the target needs."""
+        if self.target.family == "cox":
+            return "survival"
+        return "regression" if self.target.classes is None else "classification"
 
 
 def prepare(
     path: Path, question: Question, reading: Reading, named: Sequence[str] = ()
 ) -> Training:
     """Read and encode a table. Other flags speak of the columns and levels `named`."""
-    question = _with_family(question)
+    question = with_family(question)
     priors: list[Any] = [_read_prior(entry) for entry in question.prior or ()]
     signs = _directions(assignments("--direction", question.direction))
     with recorded_notices() as notices:
@@ -75,7 +85,9 @@ def prepare(
         given = [name for file in files.values() for name in file.coef]
         mentions = Mentions(given, [*signs, *named], _references(question.reference, header))
         cells, predictors, groups = select(cells, question, mentions)
-        target = _target(cells, question)
+        target = read_outcome(cells, question)
+        if not (question.family or question.event):
+            suggest_family(cells, target, predictors)
         roles = {key: getattr(question, key) for key in ("target", "offset", "exposure")}
         roles = {key: cells.table.find(name) for key, name in roles.items() if name}
         encoding = learn_encoding(cells, predictors, mentions, **roles)
@@ -92,7 +104,7 @@ def prepare(
             checks.report_contrary_prior(priors[position], rows, target)
     codings = list(filter(None, map(Column.describe, encoding.columns)))
     sources = [file.name for file in question.prior_files]
-    row_flags = ("sample_weight", "groups", "offset", "exposure")
+    row_flags = ("sample_weight", "groups", "offset", "exposure", "event")
     return Training(
         rows=rows,
         target=target,
@@ -100,21 +112,12 @@ def prepare(
         directions=directions or None,
         reference=dict(mentions.reference) or None,
         imputing=question.missing == "impute",
-        counts=question.family == "poisson",
+        strata=question.strata and cells.table.find(question.strata),
         row_flags=[flag for flag in row_flags if getattr(question, flag)],
         provenance=Provenance(
             Path(cells.table.source).name, target.name, len(X), notices, codings, sources
         ),
     )
-
-
-def _with_family(question: Question) -> Question:
-    if not question.exposure or question.family == "poisson":
-        return question
-    if question.family:
-        raise ValueError("--exposure is for counts. Use --family poisson, or --offset.")
-    _notices.warning("With an exposure, the target is taken as counts (--family poisson).")
-    return replace(question, family="poisson")
 
 
 def _references(entries: Sequence[str] | None, header: Sequence[str]) -> dict[str, str]:
@@ -135,7 +138,13 @@ def _rows(
     from robust_priors.evaluation.rows import Rows
 
     weights, numbers = _weights(cells, question), _groups(cells, groups, question)
-    return Rows(X, target.values, weights, numbers, question.weight_kind)
+    trials = target.family == "binomial" and weights is not None and question.weight_kind == "auto"
+    strata = (
+        np.array(cells.labels(cells.table.find(question.strata)), str) if question.strata else None
+    )
+    return Rows(
+        X, target.values, weights, numbers, "relative" if trials else question.weight_kind, strata
+    )
 
 
 def _weights(cells: Cells, question: Question) -> Floats | None:
@@ -159,17 +168,6 @@ def _groups(cells: Cells, name: str | None, question: Question) -> Indices | Non
         cells.require(name, groups >= 0, "names no group")
     # A row without an identifier is a subject of its own.
     return np.where(groups < 0, groups.max() + np.cumsum(groups < 0), groups)
-
-
-def _target(cells: Cells, question: Question) -> Target:
-    classify = None if question.family is None else question.family == "binomial"
-    name = cells.table.find(question.target)
-    if question.family == "poisson":
-        cells.require(name, cells.numbers(name) >= 0, "is negative, and so no count")
-    target = read_target(cells, name, classify=classify, positive=question.positive)
-    if question.offset and target.classes is not None and len(target.classes) > 2:
-        raise ValueError(f"--offset takes one column, which cannot serve the classes of {name!r}.")
-    return target
 
 
 def _directions(signs: Mapping[str, str]) -> dict[str, int]:

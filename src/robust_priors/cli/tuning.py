@@ -94,13 +94,16 @@ class Tuning:
         """Return the unfitted estimator that these flags and the table ask for."""
         import robust_priors
 
-        classifying = training.target.classes is not None
-        name = ("Bayesian" if self.bayes else "Prior") + (
-            "Classifier" if classifying else "Regressor"
-        )
-        model = getattr(robust_priors, name)()
+        kind = {"classification": "Classifier", "regression": "Regressor", "survival": "Cox"}[
+            training.task
+        ]
+        if self.bayes and kind == "Cox":
+            raise ValueError("--event cannot be combined with --bayes.")
+        model = getattr(robust_priors, ("Bayesian" if self.bayes else "Prior") + kind)()
         given = vars(self) | training.settings | {"prior": training.prior}
         given = {key: value for key, value in given.items() if value is not None and key != "bayes"}
+        if kind == "Cox":
+            del given["fit_intercept"]
         accepted = model.get_params().keys()
         for key in [*(given.keys() - accepted), *(training.row_flags if self.bayes else ())]:
             raise ValueError(f"--{key.replace('_', '-')} {self._misfit(key)}.")

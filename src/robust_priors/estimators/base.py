@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
@@ -27,10 +26,11 @@ from robust_priors.selection.folds import Folds
 from robust_priors.selection.ranges import Extremes
 from robust_priors.selection.search import Search, search
 from robust_priors.selection.targets import TargetFits, search_targets
-from robust_priors.selection.training import Plan
+from robust_priors.selection.training import Plan, Training
 from robust_priors.selection.weighing import Select
 from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.solvers.path import Stopping
+from robust_priors.solvers.poser import Poser
 from robust_priors.solvers.sample import Sample, filled
 
 # From this many cells, checking each one's range would double the time of a prediction.
@@ -102,12 +102,14 @@ class PriorModel(BaseEstimator):
             offset=offset if isinstance(offset, str) else None,
         )  # fmt: skip
         offset = offset if table.offset is None else table.offset
-        y = inputs.checked_target(y, table.values.shape[0], many=self._takes_many_targets)
-        table = table._replace(columns=replace(table.columns, for_targets=y.ndim > 1))
-        weights = inputs.checked_weights(sample_weight, len(y), counts=self.weight_kind == "counts")
+        counts = self.weight_kind == "counts"
+        weights = inputs.checked_weights(sample_weight, table.values.shape[0], counts=counts)
         response = self._response(y, weights)
-        plan = self._plan(table.columns, len(response.loss.y))
+        columns = (
+            replace(table.columns, for_targets=True) if response.has_many_targets else table.columns
+        )
         thetas = arguments.resolve_thetas(self.theta)
+        plan = self._plan(columns, len(response.loss.y), thetas)
         hedged = self._hedges(plan)
         if hedged:
             plan = replace(plan, priors=[*plan.priors, Zero()])
@@ -116,16 +118,21 @@ class PriorModel(BaseEstimator):
         request = shapes.resolve_request(self.smooth, self.interactions, table.columns)
         _check_combination(plan, data.sample, curved=request is not None)
 
+        if data.sample.loss.first_dispersion is not None:
+            # Folds learn their own, but only deviances at one dispersion can be compared.
+            whole: Any = Training.of(plan, Poser(data.sample), np.arange(len(data.sample.weights)))
+            data = replace(data, sample=replace(data.sample, loss=whole.problem.loss))
+
         select: Select = self.select or ("min" if self.l1_ratio else "average")
         folds, extremes, slips = Folds([]), Extremes(np.empty(0, np.intp), []), []
         if selecting:
-            folds, extremes = data.folds(self, y, averaging=select == "average"), data.extremes()
+            folds, extremes = data.folds(self, averaging=select == "average"), data.extremes()
             slips = suspects(data.sample.given, data.extent, extremes.outliers)
             warn_of_outliers(data.describe(slips, self))
         settings: Any = {"thetas": thetas, "folds": folds, "select": select, "n_jobs": self.n_jobs}
         names, curves = arguments.distinct_names(plan.priors), None
         result = None
-        if y.ndim > 1:
+        if response.has_many_targets:
             fits = search_targets(data.sample, plan, extremes=extremes, **settings)
         elif request is None:
             result = search(data.sample, plan, extremes=extremes, **settings)
@@ -147,6 +154,7 @@ class PriorModel(BaseEstimator):
         if hedged:
             self.prior_coef_ = self._shaped(fits.first_centre, 0)
         self._store_curves(curves, data.sample.given)
+        self._learn_nuisance(data.sample)
         return self
 
     def effects(self, X: Any) -> pd.DataFrame:
@@ -208,16 +216,25 @@ class PriorModel(BaseEstimator):
         return shapes.is_on(self.smooth) or shapes.is_on(self.interactions)
 
     @property
-    def _takes_many_targets(self) -> bool:
-        return False
-
-    @property
     def _rows_of_coef(self) -> pd.Index:
         """What the rows of `coef_` stand for, if it has several."""
         raise NotImplementedError
 
-    def _response(self, y: NDArray[Any], sample_weight: Floats) -> Response:
+    def _response(self, y: Any, sample_weight: Floats) -> Response:
+        """Check y as the user gave it."""
         raise NotImplementedError
+
+    def _learn_nuisance(self, sample: Sample) -> None:
+        """Estimate what the family has beside its coefficients, now that those are known."""
+        raise NotImplementedError
+
+    def _fitted_predictor(self, sample: Sample) -> Floats:
+        """Return the training rows' linear predictor: (predictors, rows)."""
+        coef = np.atleast_2d(self.coef_)
+        eta = (
+            self.curves_.linear_predictor(coef, sample.given) if self.curves_ else coef @ sample.X.T
+        )
+        return eta + np.asarray(self.intercept_)[..., None] + sample.offset
 
     def _shaped(self, values: Floats, axis: int) -> Any:
         """Give an array the public shape; `axis` is the one that runs over responses."""
@@ -266,7 +283,7 @@ class PriorModel(BaseEstimator):
         check_positive("tol", self.tol)
         check_positive("max_iter", self.max_iter, whole=True)
 
-    def _plan(self, columns: arguments.Columns, n_responses: int) -> Plan:
+    def _plan(self, columns: arguments.Columns, n_responses: int, thetas: Floats | None) -> Plan:
         directions = arguments.resolve_directions(self.directions, columns, n_responses)
         plain = self.l1_ratio and not directions.any() and isinstance(self.prior, str)
         prior = "zero" if plain and self.prior == "auto" else self.prior
@@ -278,6 +295,7 @@ class PriorModel(BaseEstimator):
             bounds=arguments.resolve_bounds(self.bounds, columns, n_responses),
             standardize=bool(self.standardize),
             stopping=Stopping(float(self.tol), int(self.max_iter)),
+            only_theta=float(thetas[0]) if thetas is not None and len(thetas) == 1 else None,
         )
 
     def _hedges(self, plan: Plan) -> bool:

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import narwhals
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
@@ -10,6 +12,7 @@ from sklearn.utils.validation import column_or_1d
 from robust_priors._messages import listing
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.selection.units import are_whole
+from robust_priors.tables.frames import as_pandas, is_frame
 
 # The sum of the squares of larger numbers could overflow.
 LARGEST = 1e100
@@ -23,7 +26,7 @@ def checked_target(y: Any, n_rows: int, *, many: bool = False) -> NDArray[Any]:
         y = table
     elif not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"):
         y = column_or_1d(y, warn=True)
-    _check_length("y", y, n_rows)
+    check_length("y", y, n_rows)
     return y
 
 
@@ -31,11 +34,11 @@ def checked_numbers(name: str, values: Any, n_rows: int) -> Floats:
     """Return `values` as finite floats, with one entry or row for each row of X."""
     try:
         numbers = np.asarray(values, dtype=np.float64)
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from error
     if numbers.ndim == 0:
         numbers = np.full(n_rows, numbers)
-    _check_length(name, numbers, n_rows)
+    check_length(name, numbers, n_rows)
     if not -LARGEST < numbers.min(initial=0) <= numbers.max(initial=0) < LARGEST:
         position = tuple(np.argwhere(~(np.abs(numbers) < LARGEST))[0])
         column = f", column {position[1]}" if len(position) > 1 else ""
@@ -60,6 +63,44 @@ def checked_weights(sample_weight: Any, n_rows: int, *, counts: bool = False) ->
         row = np.argmax(np.where(weights == np.rint(weights), weights, np.inf))
         raise ValueError(f"sample_weight holds counts, but it is {weights[row]:g} in row {row}.")
     return weights
+
+
+def is_survival(y: Any) -> bool:
+    """Tell a table of times and events from a single column."""
+    return bool(getattr(getattr(y, "dtype", None), "names", None)) or np.shape(y)[1:] == (2,)
+
+
+def checked_survival(y: Any, n_rows: int) -> Floats:
+    """Return each row's time and event: (rows, 2)."""
+    if not is_survival(y):
+        raise ValueError("y must have two columns: the time, and 1 for an event or 0 for none.")
+    if is_frame(y):
+        y = as_pandas(y).to_records(index=False)
+    if names := getattr(getattr(y, "dtype", None), "names", None):
+        # scikit-survival has the event first.
+        swapped = y.dtype[0].kind == "b" or [name.lower() for name in names] == ["event", "time"]
+        y = np.column_stack([y[name] for name in (names[::-1] if swapped else names)])
+    table = checked_numbers("y", y, n_rows)
+    if not (flags := np.isin(table[:, 1], [0, 1])).all() or table.shape[1] != 2:
+        row = np.argmin(flags)
+        raise ValueError(
+            "The second of y's two columns must be 1 for an event and 0 for a censored row, but it "
+            f"is {table[row, 1]:g} in row {row}."
+        )
+    return table
+
+
+def ordered_classes(y: Any) -> NDArray[Any] | None:
+    """Return the categories of an ordered categorical, from lowest to highest."""
+    if narwhals.dependencies.is_into_series(y) and not isinstance(y, pd.Series):
+        y = narwhals.from_native(y, series_only=True)
+        return np.array(y.dtype.categories) if isinstance(y.dtype, narwhals.Enum) else None
+    dtype = getattr(y, "dtype", None)
+    return (
+        np.asarray(dtype.categories)
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+        else None
+    )
 
 
 def checked_offset(offset: Any, n_rows: int, n_responses: int) -> Floats:
@@ -97,7 +138,8 @@ def encoded_classes(y: NDArray[Any], counted: Flags) -> tuple[NDArray[Any], Indi
     return classes, np.minimum(classes.searchsorted(y), len(classes) - 1)
 
 
-def _check_length(name: str, values: NDArray[Any], n_rows: int) -> None:
+def check_length(name: str, values: NDArray[Any], n_rows: int) -> None:
+    """Raise unless there is one of `values` for each row of X."""
     if len(values) != n_rows:
         raise ValueError(
             f"X and {name} have inconsistent numbers of samples: {n_rows} and {len(values)} rows."

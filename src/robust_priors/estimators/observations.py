@@ -24,7 +24,14 @@ class Response:
     """The target, as numbers."""
 
     loss: Loss  # its weights include any class weights
+    labels: NDArray[Any]  # as a user's splitter sees them
     classes: Indices | None = None  # (rows,), to stratify by
+    observed: Floats | None = None  # (values, rows): what copies of a row share, if more than y
+
+    @property
+    def has_many_targets(self) -> bool:
+        """Whether the rows of y are separate quantities."""
+        return self.loss.is_quantity and len(self.loss.y) > 1
 
 
 @dataclass(frozen=True)
@@ -53,8 +60,10 @@ class Observations:
         imputing = model.missing == "impute"
         fill_values = observed_means(given, loss.weights) if imputing else None
         X = filled(given, fill_values)
+        trials = loss.weights_are_trials and model.weight_kind == "auto" and (weights != 1).any()
         units = resolve_units(
-            X, loss.y, weights[rows], model.weight_kind, None if groups is None else groups[rows],
+            X, loss.y if response.observed is None else response.observed[:, rows], weights[rows],
+            "relative" if trials else model.weight_kind, None if groups is None else groups[rows],
             own_folds=selecting and isinstance(model.cv, Integral | None),
         )  # fmt: skip
         sample = Sample(
@@ -68,10 +77,11 @@ class Observations:
         extent = Range.of(given, skip_nan=True) if rows is kept else predictors.extent
         return cls(sample, units, extent, fill_values, kept, predictors, response, groups)
 
-    def folds(self, model: Any, y: NDArray[Any], *, averaging: bool) -> Folds:
-        """Return the folds that a model asks for. Its splitter sees `y` as the user gave it."""
+    def folds(self, model: Any, *, averaging: bool) -> Folds:
+        """Return the folds that a model asks for."""
         return resolve_folds(
-            model.cv, self.predictors.values, y, units=self.units, classes=self.response.classes,
+            model.cv, self.predictors.values, self.response.labels, units=self.units,
+            classes=self.response.classes,
             groups=self.groups, kept=self.kept, random_state=model.random_state,
             averaging=averaging,
         )  # fmt: skip
@@ -85,6 +95,6 @@ class Observations:
         numbers = self.predictors.rows
         numbers = np.flatnonzero(self.kept) if numbers is None else numbers[self.kept]
         sentences = describe_outliers(outliers, encoding_of(model), numbers) if outliers else []
-        if self.response.classes is None:
+        if self.sample.loss.is_quantity:
             sentences += describe_response(self.sample.y, "y", numbers)
         return sentences

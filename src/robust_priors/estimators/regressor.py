@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
@@ -12,10 +11,11 @@ from sklearn.utils import Tags
 from robust_priors._messages import check_choice
 from robust_priors._typing import Floats
 from robust_priors.estimators.base import PriorModel
-from robust_priors.estimators.inputs import checked_numbers
+from robust_priors.estimators.inputs import checked_numbers, checked_target
 from robust_priors.estimators.observations import Response
 from robust_priors.losses import REGRESSION_FAMILIES, Loss
 from robust_priors.solvers.path import Stopping
+from robust_priors.solvers.sample import Sample
 
 
 class PriorRegressor(RegressorMixin, PriorModel):
@@ -62,8 +62,10 @@ class PriorRegressor(RegressorMixin, PriorModel):
     bounds : (lower, upper) or dict, optional
         Hard limits on the coefficients: each a number, an array, a dict or None; or a dict of
         column name to such a pair.
-    family : {"gaussian", "poisson"}, default "gaussian"
-        "poisson" models the logarithm of an expected count. Pass log exposure as the offset.
+    family : {"gaussian", "poisson", "negative_binomial", "gamma", "binomial"}, default "gaussian"
+        "poisson" and "negative_binomial" model the logarithm of an expected count; pass log
+        exposure as the offset. "gamma" models that of a positive amount. "binomial" models the log
+        odds of a proportion, whose number of trials is its weight.
     missing : {"error", "impute"}, default "error"
         "impute" replaces each NaN of X by its column's mean, learned anew in every fold.
     weight_kind : {"auto", "counts", "relative"}, default "auto"
@@ -89,6 +91,9 @@ class PriorRegressor(RegressorMixin, PriorModel):
         A table's text column has an entry for each level but the reference; see `summary`.
         For a column with a curve, the slope of the straight line that is nearest to it.
     intercept_ : float
+    dispersion_ : float or None
+        For "negative_binomial", alpha in the variance ``mean + alpha * mean**2``. For "gamma",
+        the variance over the squared mean.
     prior_coef_ : ndarray of shape (n_columns,)
         The priors' centres, averaged by `prior_weights_`; or the earlier coefficients, if
         they were given alone.
@@ -184,27 +189,36 @@ class PriorRegressor(RegressorMixin, PriorModel):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family == "poisson"
+        tags.target_tags.positive_only = self.family != "gaussian"
         tags.target_tags.multi_output = self.family == "gaussian" and not self._is_curved
         return tags
-
-    @property
-    def _takes_many_targets(self) -> bool:
-        return True
 
     @property
     def _rows_of_coef(self) -> pd.Index:
         return pd.RangeIndex(len(self.coef_), name="target")
 
-    def _response(self, y: NDArray[Any], sample_weight: Floats) -> Response:
-        if y.ndim > 1 and (self._is_curved or not self._family().is_quadratic):
+    def _response(self, y: Any, sample_weight: Floats) -> Response:
+        y, family = checked_target(y, len(sample_weight), many=True), self._family()
+        if y.ndim > 1 and (self._is_curved or not family.is_quadratic):
             raise ValueError(
                 f"y has {y.shape[1]} columns, but several targets need the gaussian family without "
                 "smooth or interactions. Fit them one at a time."
             )
-        loss = self._family()(np.atleast_2d(checked_numbers("y", y, len(y)).T), sample_weight)
+        values = np.atleast_2d(checked_numbers("y", y, len(y)).T)
+        loss = family(values, sample_weight, family.first_dispersion)
         loss.check()
-        return Response(loss)
+        return Response(loss, y)
+
+    def _learn_nuisance(self, sample: Sample) -> None:
+        self.dispersion_ = None
+        if type(sample.loss).dispersion is not Loss.dispersion:
+            # Ridge spends a share of a degree of freedom on each column, and the lasso a whole one.
+            kept = (
+                1.0 if self.l1_ratio else sample.total_weight / (sample.total_weight + self.theta_)
+            )
+            spent = self.fit_intercept + kept * np.count_nonzero(self.coef_ != self.prior_coef_)
+            share = max(sample.n_observations - spent, 1) / sample.n_observations
+            self.dispersion_ = sample.loss.dispersion(self._fitted_predictor(sample), share)
 
     def _family(self) -> type[Loss]:
         check_choice("family", self.family, list(REGRESSION_FAMILIES))

@@ -18,12 +18,13 @@ from robust_priors._progress import with_progress
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators.splitting import resolve_folds
 from robust_priors.evaluation.rows import Rows, trying_out
+from robust_priors.evaluation.scoring import Scorer, concordance_of, leading_model
 from robust_priors.selection.folds import Split
 
 # Further folds would add time but hardly any precision.
 _ENOUGH_ROWS = 20_000
 # A training set must leave a model something to cross-validate on.
-_FEWEST_ROWS, _FEWEST_GROUPS = 4, 2
+_FEWEST_ROWS, _FEWEST_GROUPS, _FEWEST_EVENTS = 4, 2, 2
 # One confident miss would otherwise make the mean log loss infinite.
 _SMALLEST_PROBABILITY = 1e-15
 
@@ -35,20 +36,31 @@ class HeldOut:
     rows: Rows
     folds: Indices  # (rows,)
     predictions: dict[str, Floats]  # (rows,), or a classifier's probabilities (rows, classes)
+    scorer: Scorer
 
     def losses(self, name: str) -> Floats:
-        """Return each row's squared error or, for a classifier, its log loss."""
+        """Return each row's deviance or squared error or, for a classifier, its log loss."""
         predicted, y = self.predictions[name], self.rows.y
         if predicted.ndim == 1:
-            return np.square(predicted - y)
+            losses = np.empty(len(y))
+            for part in self._parts():
+                losses[part] = self.scorer.losses(self.rows.take(part), predicted[part])
+            return losses
         return log_losses(predicted[np.arange(len(y)), y])
 
     def scores(self, name: str) -> dict[str, float]:
         """Return a model's scores, by metric."""
         predicted, y = self.predictions[name], self.rows.y
         loss = self._mean(self.losses(name))
+        if self.scorer.family == "cox":
+            right, pairs = np.sum(
+                [concordance_of(self.rows.take(i), predicted[i]) for i in self._parts()], axis=0
+            )
+            return {"deviance": loss, "c_index": right / pairs if pairs else np.nan}
         if predicted.ndim == 1:
-            return {"mse": loss, "rmse": loss**0.5, "mae": self._mean(np.abs(predicted - y))}
+            mse = self._mean(np.square(predicted - y))
+            errors = {"mse": mse, "rmse": mse**0.5, "mae": self._mean(np.abs(predicted - y))}
+            return errors if self.scorer.family == "gaussian" else {"deviance": loss} | errors
         scores = {"log_loss": loss, "accuracy": self._mean(predicted.argmax(axis=1) == y)}
         if predicted.shape[1] == 2:
             chance = predicted[:, 1]
@@ -71,14 +83,16 @@ class HeldOut:
         whole = self._mean(self.losses(rival)) or 1.0
         return mean / whole, float(error / whole)
 
+    def _parts(self) -> list[Indices]:
+        return [np.flatnonzero(self.folds == fold) for fold in np.unique(self.folds)]
+
     def _mean(self, values: NDArray[Any]) -> float:
         return float(np.average(values, weights=self.rows.weights))
 
     def _auc(self, chance: Floats) -> float:
         """Rank pairs within each fold: across folds, differing intercepts would bias it down."""
         right = total = 0.0
-        for fold in np.unique(self.folds):
-            inside = self.folds == fold
+        for inside in self._parts():
             y, weights = self.rows.y[inside], self.rows.weights[inside]
             if pairs := (weights @ y) * (weights @ (1 - y)):
                 right += pairs * roc_auc_score(y, chance[inside], sample_weight=weights)
@@ -100,7 +114,7 @@ def hold_out(models: Mapping[str, Any], rows: Rows, random_state: int = 0) -> He
     if not _can_train(rows, classifying):
         return None
     folds = resolve_folds(
-        None, rows.X, rows.y, units=units, classes=rows.y if classifying else None,
+        None, rows.X, rows.y, units=units, classes=rows.classes(classifying),
         groups=rows.groups, kept=rows.weights > 0, random_state=random_state,
     )  # fmt: skip
     if folds.rows is not None and folds.shares is not None:
@@ -124,6 +138,7 @@ def hold_out(models: Mapping[str, Any], rows: Rows, random_state: int = 0) -> He
         rows.take(np.concatenate(tests)),
         np.repeat(np.arange(len(tests)), [len(test) for test in tests]),
         {name: np.concatenate(part) for name, part in parts.items()},
+        Scorer.of(leading_model(models.values()), rows),
     )
 
 
@@ -139,6 +154,8 @@ def _can_train(rows: Rows, classifying: bool, train: Indices | slice = slice(Non
     if rows.groups is not None and len(np.unique(rows.groups[train])) < _FEWEST_GROUPS:
         return False
     counts = (rows.weights if rows.weight_kind == "counts" else np.ones(len(rows.y)))[train]
+    if rows.y.ndim > 1 and counts @ rows.y[train, 1] < _FEWEST_EVENTS:
+        return False
     if classifying:
         of_class = np.bincount(rows.y[train], counts, minlength=rows.y.max() + 1)
         if of_class.min() == 0 or of_class.max() < 2:

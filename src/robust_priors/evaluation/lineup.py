@@ -13,9 +13,11 @@ from sklearn.preprocessing import FunctionTransformer
 from robust_priors.estimators.classifier import PriorClassifier
 from robust_priors.estimators.regressor import PriorRegressor
 from robust_priors.estimators.shapes import is_on
+from robust_priors.estimators.survival import PriorCox
+from robust_priors.evaluation.scoring import family_of
 from robust_priors.priors import Fixed
 
-Task: TypeAlias = Literal["regression", "classification", "paired"]
+Task: TypeAlias = Literal["regression", "classification", "survival", "paired"]
 
 DEFAULT, BASELINE, NO_PREDICTORS = "default", "ridge", "no_predictors"
 CURVED, STRAIGHT = "curved", "straight"
@@ -23,7 +25,7 @@ PUBLISHED, RECALIBRATED, GIVEN = "given_published", "given_recalibrated", "given
 
 # The arguments that describe the data or the folds, and so hold for a model's rivals too.
 _SHARED_SETTINGS = frozenset(
-    {"family", "reference", "missing", "class_weight", "fit_intercept", "standardize"}
+    {"family", "ties", "reference", "missing", "class_weight", "fit_intercept", "standardize"}
     | {"cv", "n_jobs", "random_state"}
 )
 
@@ -48,7 +50,7 @@ def standard_models(task: Task, prior: Any = None, **settings: Any) -> dict[str,
     """
     if task == "paired":
         settings["fit_intercept"] = False
-    estimator: Any = PriorRegressor if task == "regression" else PriorClassifier
+    estimator: Any = {"regression": PriorRegressor, "survival": PriorCox}.get(task, PriorClassifier)
     model = partial(estimator, **settings)
     models: dict[str, Any] = {DEFAULT: model()}
     if task != "paired":
@@ -73,6 +75,7 @@ def standard_models(task: Task, prior: Any = None, **settings: Any) -> dict[str,
 def rivals(model: Any) -> dict[str, Any]:
     """Return any score that a model updates, its curved or straight twin, ridge and a constant."""
     estimator: Any = PriorClassifier if is_classifier(model) else PriorRegressor
+    estimator = PriorCox if isinstance(model, PriorCox) else estimator
     settings = {k: v for k, v in model.get_params(deep=False).items() if k in _SHARED_SETTINGS}
     plain = partial(estimator, **settings)
     baselines = {BASELINE: plain("zero"), NO_PREDICTORS: plain("zero", theta=np.inf)}
@@ -95,6 +98,6 @@ def _earlier_scores(model: Callable[..., Any], prior: Any) -> dict[str, Any]:
     if given is None:
         return {}
     published = model(given, theta=np.inf)
-    if given.intercept is not None:
+    if given.intercept is not None and family_of(published) not in {"cox", "ordinal"}:
         published = _WithIntercept(published, given.intercept)
     return {PUBLISHED: published, RECALIBRATED: model(replace(given, rescale=True), theta=np.inf)}

@@ -15,7 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 from robust_priors._messages import RangeWarning
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators.base import SeparationWarning
-from robust_priors.estimators.splitting import resolve_units
+from robust_priors.estimators.splitting import group_numbers, resolve_units
 from robust_priors.selection.units import Units, WeightKind
 from robust_priors.solvers.sample import filled, observed_means
 
@@ -27,23 +27,39 @@ def rows_of(X: Any, index: Indices) -> Any:
 
 @dataclass(frozen=True)
 class Rows:
-    """Training data. For a classifier's report, `y` holds the positions of its classes."""
+    """Training data. For a classifier's report, `y` holds the positions of its classes.
+
+    For survival, it has the two columns time and event.
+    """
 
     X: Any  # `Encoded`, a DataFrame or an array
     y: NDArray[Any]
     sample_weight: Floats | None = None
     groups: Indices | None = None
     weight_kind: WeightKind = "auto"
+    strata: NDArray[Any] | None = None
 
     @property
     def weights(self) -> Floats:
         """Each row's weight, 1 unless given."""
         return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
 
+    @property
+    def stratum_numbers(self) -> Indices:
+        """Each row's stratum, counting from 0."""
+        return np.zeros(len(self.y), np.intp) if self.strata is None else group_numbers(self.strata)
+
+    def classes(self, classifying: bool) -> Indices | None:
+        """Return what every sample should have its share of: the classes, or the events."""
+        if self.y.ndim > 1:
+            return self.y[:, 1].astype(np.intp)
+        return np.unique(self.y, return_inverse=True)[1] if classifying else None
+
     def take(self, index: Indices) -> "Rows":
         """Return the rows at some positions."""
-        weights, groups = (v if v is None else v[index] for v in (self.sample_weight, self.groups))
-        return Rows(rows_of(self.X, index), self.y[index], weights, groups, self.weight_kind)  # type: ignore[arg-type]
+        optional = {name: getattr(self, name) for name in ("sample_weight", "groups", "strata")}
+        taken = {name: values[index] for name, values in optional.items() if values is not None}
+        return replace(self, X=rows_of(self.X, index), y=self.y[index], **taken)
 
     def counted(self, classifying: bool) -> "Rows":
         """Return the rows that have weight, numbering their classes as a fitted model does."""
@@ -55,7 +71,7 @@ class Rows:
     def units(self, classifying: bool) -> Units:
         """Tell what the rows stand for, as a model's own folds would. All must have weight."""
         X = np.asarray(self.X, dtype=float)
-        y = np.unique(self.y)[:, None] == self.y if classifying else self.y[None]
+        y = np.unique(self.y)[:, None] == self.y if classifying else np.atleast_2d(self.y.T)
         return resolve_units(
             filled(X, observed_means(X, self.weights)), y.astype(float), self.weights,
             self.weight_kind, self.groups, own_folds=True,
@@ -70,6 +86,8 @@ class Rows:
                 model.set_params(weight_kind=self.weight_kind)
         if self.groups is not None and has_fit_parameter(model, "groups"):
             extras["groups"] = self.groups  # type: ignore[assignment]
+        if self.strata is not None:
+            extras["strata"] = self.strata
         with warnings.catch_warnings(action="ignore", category=RangeWarning):
             return model.fit(self.X, self.y, **extras)
 

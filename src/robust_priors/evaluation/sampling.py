@@ -26,7 +26,7 @@ class Sampler:
 
     rows: Rows
     task: Task
-    classes: Indices | None  # (rows,), for classification
+    classes: Indices | None  # (rows,), the classes, or the events
     positions: Indices  # (rows,): in the table that was given
 
     @classmethod
@@ -43,8 +43,7 @@ class Sampler:
                 counts = rng.multinomial(_MOST_OBSERVATIONS, counts / counts.sum())
             repeated = np.repeat(np.arange(len(counts)), counts)
             positions, rows = positions[repeated], replace(rows.take(repeated), sample_weight=None)
-        classes = np.unique(rows.y, return_inverse=True)[1] if classifying else None
-        return cls(rows, task, classes, positions)
+        return cls(rows, task, rows.classes(classifying), positions)
 
     def over(self, X: Any) -> "Sampler":
         """Return a sampler that makes the same draws from another form of the table."""

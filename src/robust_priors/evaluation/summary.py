@@ -4,7 +4,14 @@ import pandas as pd
 
 from robust_priors.evaluation.lineup import BASELINE, CURVED, DEFAULT, GIVEN
 
-METRIC_NAMES = {"mse": "squared error", "log_loss": "log loss", "accuracy": "accuracy"}
+METRIC_NAMES = {
+    "deviance": "deviance",
+    "mse": "squared error",
+    "log_loss": "log loss",
+    "accuracy": "accuracy",
+    "c_index": "C-index",
+}
+HIGHER_IS_BETTER = frozenset({"accuracy", "c_index"})
 # A gain is clear past this many standard errors, and worth a richer model past this share.
 _CLEAR, _WORTHWHILE = 2, 0.01
 
@@ -29,7 +36,7 @@ def summarize(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def main_metric(results: pd.DataFrame) -> str:
-    """Return the first of squared error, log loss and accuracy that every model has."""
+    """Return the first of deviance, squared error, log loss and accuracy that every model has."""
     coverage = results.groupby("metric")["model"].nunique()
     return next(metric for metric in METRIC_NAMES if coverage.get(metric) == coverage.max())
 
@@ -50,7 +57,7 @@ def verdict(results: pd.DataFrame) -> str:
         index=["train_size", "repeat"], columns="model", values="value"
     )
     name = METRIC_NAMES[metric]
-    if metric == "accuracy":
+    if metric in HIGHER_IS_BETTER:
         loss, name = 1 - loss, "error rate"
     reference = loss[BASELINE] if BASELINE in loss else loss.mean(axis=1)
     typical = reference.groupby("train_size").transform("mean").replace(0, 1)

@@ -15,6 +15,7 @@ from robust_priors.estimators.classifier import PriorClassifier
 from robust_priors.estimators.heuristics import TakeTheBestClassifier, TallyingClassifier
 from robust_priors.estimators.predictors import encoding_of, feature_names
 from robust_priors.estimators.regressor import PriorRegressor
+from robust_priors.estimators.survival import PriorCox
 from robust_priors.io.atomic import write_text
 from robust_priors.io.json_values import Packed, from_json, to_json
 from robust_priors.tables.encoding import Encoding
@@ -36,14 +37,23 @@ _BAYESIAN = frozenset(
 _HEURISTIC = frozenset({"n_features_in_", "classes_", "validities_", "directions_"})
 # What each estimator has learned. `feature_names_in_` joins these if X had names.
 _FITTED: dict[type, frozenset[str]] = {
-    PriorRegressor: _LINEAR,
-    PriorClassifier: _LINEAR | {"classes_", "one_vs_rest_"},
+    PriorRegressor: _LINEAR | {"dispersion_"},
+    PriorCox: _LINEAR | {"event_times_", "log_baseline_", "last_time_", "strata_", "strata_name_"},
+    PriorClassifier: _LINEAR | {"classes_", "one_vs_rest_", "thresholds_"},
     BayesianRegressor: _BAYESIAN,
     BayesianClassifier: _BAYESIAN | {"classes_"},
     TallyingClassifier: _HEURISTIC,
     TakeTheBestClassifier: _HEURISTIC,
 }
-_SINCE_FORMAT_2 = ("weight_kind_", "training_range_", "curves_", "bend_sizes_", "pair_sizes_")
+_SINCE_FORMAT_2 = (
+    "weight_kind_",
+    "training_range_",
+    "curves_",
+    "bend_sizes_",
+    "pair_sizes_",
+    "dispersion_",
+    "thresholds_",
+)
 _READING = [field.name for field in fields(Encoding) if field.name not in {"columns", "target"}]
 _ESTIMATORS = {estimator.__name__: estimator for estimator in _FITTED}
 
@@ -164,6 +174,11 @@ def _check_shapes(model: Any) -> None:
     shapes |= dict.fromkeys(["validities_", "directions_"], per_column)
     if getattr(model, "fill_values_", None) is not None:
         shapes["fill_values_"] = per_column
+    if getattr(model, "thresholds_", None) is not None:
+        shapes = shapes | {"coef_": (1, *per_column), "intercept_": (1,)}
+        shapes["thresholds_"] = (len(model.classes_) - 1,)
+    if isinstance(model, PriorCox):
+        _check_baseline(model)
     for key in shapes.keys() & vars(model).keys():
         _check_array(key, getattr(model, key), shapes[key])
     if np.shape(vars(model).get("training_range_", 0)) not in {(), (2, *per_column)}:
@@ -172,6 +187,13 @@ def _check_shapes(model: Any) -> None:
         _check_curves(model)
     if hasattr(model, "posterior_"):
         _check_posterior(model)
+
+
+def _check_baseline(model: PriorCox) -> None:
+    shape = 1 if model.strata_ is None else len(model.strata_), len(model.event_times_)
+    _check_array("event_times_", np.append(model.event_times_, model.last_time_), (shape[1] + 1,))
+    # Before a stratum's first event, its logarithm is minus infinity.
+    _check_array("log_baseline_", np.maximum(model.log_baseline_, 0), shape)
 
 
 def _check_curves(model: Any) -> None:

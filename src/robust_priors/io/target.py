@@ -1,5 +1,7 @@
 """A table's target column: a quantity to regress on, or classes."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,20 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robust_priors._messages import listing, suggestion
-from robust_priors._typing import Indices
+from robust_priors._typing import Floats, Indices
 from robust_priors.tables.cells import Cells
-from robust_priors.tables.labels import label_key, level_matcher, report_lone_labels
+from robust_priors.tables.labels import answer_key, label_key, level_matcher, report_lone_labels
 
 MAX_CLASSES = 100
 
 
 @dataclass(frozen=True)
 class Target:
-    """The target's values: numbers, or positions in `classes`."""
+    """The target's values: numbers, positions in `classes`, or times beside events."""
 
     name: str
     values: NDArray[Any]
     classes: NDArray[Any] | None = None  # with two, the positive one is second
+    family: str | None = None  # unless it is the default for such values
 
 
 def read_target(cells: Cells, name: str, *, classify: bool | None, positive: str | None) -> Target:
@@ -45,6 +48,59 @@ def read_target(cells: Cells, name: str, *, classify: bool | None, positive: str
         report_lone_labels(name, classes[np.bincount(codes) == 1])
     positive = positive and cells.codes(name).get(positive, positive)
     return _with_positive(Target(name, codes, classes), classes, positive)
+
+
+def read_events(cells: Cells, name: str, positive: str | None) -> Floats:
+    """Return 1 for an event and 0 for none. Any other codes but yes and no need `positive`."""
+    codes, labels = cells.labels(name).factorize()
+    if positive is not None:
+        chosen = level_matcher(list(labels))(cells.codes(name).get(positive, positive))
+        if chosen is None:
+            raise ValueError(
+                f"{name!r} has no {positive!r}, and so no event. {suggestion(positive, labels)}"
+            )
+        return 1.0 * (codes == chosen)
+    keys = np.array([answer_key(label) for label in labels])
+    if not set(keys) <= {"0", "1", "no", "yes"}:
+        raise ValueError(
+            f"{name!r} holds {listing(sorted(labels))}. Name the value that marks an event with "
+            "--positive; all others are taken as censored."
+        )
+    events = np.isin(keys, ["1", "yes"])
+    if not events.any():
+        raise ValueError(f"{name!r} marks no event: every row is censored.")
+    if "cens" in name.lower():
+        raise ValueError(
+            f"{name!r} may mark the censored rows rather than the events. Name the value that "
+            "marks an event with --positive."
+        )
+    return 1.0 * events[codes]
+
+
+def with_order(cells: Cells, target: Target, order: Sequence[str] | None) -> Target:
+    """Put the classes in the given order. Numbers and labelled codes have one of their own."""
+    classes, name = np.asarray(target.classes), target.name
+    if not order:
+        if cells.kind(name) == "text" and not cells.codes(name):
+            raise ValueError(
+                f"List the classes of {name!r} in --order, from lowest up: {listing(classes)}."
+            )
+        return target
+    found = [
+        level_matcher(list(map(str, classes)))(cells.codes(name).get(label, label))
+        for label in order
+    ]
+    ranking = [position for position in found if position is not None]
+    if lacking := [str(label) for position, label in enumerate(classes) if position not in ranking]:
+        raise ValueError(f"--order leaves out {listing(lacking)}, which {name!r} holds.")
+    if len(ranking) > len(classes):
+        raise ValueError(f"--order names a class of {name!r} twice.")
+    if None in found:
+        absent = [label for label, position in zip(order, found, strict=True) if position is None]
+        logging.getLogger(__name__).warning(
+            "No row of %r is %s, so the model lacks it.", name, listing(absent)
+        )
+    return Target(name, np.argsort(ranking)[target.values], classes[ranking])
 
 
 def _has_two_values(cells: Cells, name: str) -> bool:

@@ -8,7 +8,8 @@ nothing. This package does not import numba, which takes longer to load than mos
 """
 
 import math
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -19,6 +20,9 @@ LARGEST_EXPONENT = 250.0
 # Keeps a Hessian positive where every mean has saturated.
 LEAST_CURVATURE = 1e-30
 _INVERSE_FACTORIALS = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+COMPILED_HELPERS: list[Callable[..., Any]] = []
 
 
 class _Responses(NamedTuple):
@@ -38,8 +42,17 @@ class Loss(_Responses):
     is_quantity: ClassVar[bool] = True
     # Whether the curvature is constant, so that ridge has a closed form.
     is_quadratic: ClassVar[bool] = False
-    # Whether one row's gradient depends on other rows' linear predictors.
+    # Whether one row's gradient depends on other rows' linear predictors. Such a family
+    # has its own `differentiate`, `add_hessian_product` and `held_out_deviance`.
     couples_rows: ClassVar[bool] = False
+    # Whether a constant added to the linear predictor changes the loss.
+    has_intercept: ClassVar[bool] = True
+    # Whether a row's weight is its number of trials, and so never a count of rows like it.
+    weights_are_trials: ClassVar[bool] = False
+    # Where the search for a dispersion starts, if the loss depends on one. That is its `extras`.
+    first_dispersion: ClassVar[float | None] = None
+    # The row of `curvature` in which `differentiate` leaves the parameters that it profiles out.
+    nuisance_row: ClassVar[int] = 0
     # The rows of `curvature` for each linear predictor; see `differentiate`.
     curvature_depth: ClassVar[int] = 1
 
@@ -48,6 +61,11 @@ class Loss(_Responses):
     @staticmethod
     def mean(eta: Floats) -> Floats:
         """Return the expected response, in the shape of `eta`."""
+        raise NotImplementedError
+
+    @staticmethod
+    def link(mean: Floats) -> Floats:
+        """Undo `mean`, for scoring any model's predictions."""
         raise NotImplementedError
 
     def deviance(self, eta: Floats) -> Floats:
@@ -93,6 +111,24 @@ class Loss(_Responses):
     def per_dispersion(self, mean_deviance: Floats) -> Floats:
         """Turn candidates' held-out deviances (..., candidates) into -2 log-likelihoods a row."""
         return mean_deviance
+
+    def dispersion(self, eta: Floats, residual_share: float) -> float | None:
+        """Estimate it, if the family has one. The fit left that share of the degrees of freedom."""
+        return None
+
+    @property
+    def n_nuisance(self) -> int:
+        """The number of parameters that are profiled out."""
+        return 0
+
+    def held_out_deviance(
+        self, eta: Floats, train: Indices, test: Indices, nuisance: Floats
+    ) -> Floats:
+        """Return the weighted sum (candidates,) over the rows `test`, where rows are coupled.
+
+        `eta` (candidates, predictors, rows) covers all rows. `nuisance` was fitted to `train`.
+        """
+        raise NotImplementedError
 
     def net_of(self, offset: Floats) -> Floats:
         """Return what a quantity would be at an offset of 0."""
@@ -143,7 +179,27 @@ class Loss(_Responses):
         """The weighted mean of y: (predictors,)."""
         return self.y @ self.weights / self.weights.sum()
 
+    def _require(
+        self, holds: Flags, rule: str, values: Floats | None = None, name: str = "y"
+    ) -> None:
+        if not holds.all():
+            row = np.argmin(holds)
+            value = (self.y[0] if values is None else values)[row]
+            raise ValueError(f"{rule}, but {name} is {value:g} in row {row}.")
 
+
+def log_of_deviance(mean_deviance: Floats) -> Floats:
+    """Return `per_dispersion` where the dispersion is unknown, and each candidate has its own."""
+    return np.log(np.maximum(mean_deviance, np.finfo(float).tiny))
+
+
+def compiled_helper(function: _Function) -> _Function:
+    """Let compiled methods call a function, which must keep to their rules."""
+    COMPILED_HELPERS.append(function)
+    return function
+
+
+@compiled_helper
 def exp(x: float) -> float:
     """Return `math.exp(x)` to 14 digits and without overflow, in a form that vectorises."""
     x = min(max(x, -LARGEST_EXPONENT), LARGEST_EXPONENT)

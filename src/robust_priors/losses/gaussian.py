@@ -3,7 +3,7 @@
 import numpy as np
 
 from robust_priors._typing import Floats
-from robust_priors.losses.base import Loss
+from robust_priors.losses.base import Loss, log_of_deviance
 
 
 class Gaussian(Loss):
@@ -33,5 +33,4 @@ class Gaussian(Loss):
         return 1.0
 
     def per_dispersion(self, mean_deviance: Floats) -> Floats:
-        # With the noise variance unknown, the likelihood depends on the log of the squared error.
-        return np.log(np.maximum(mean_deviance, np.finfo(float).tiny))
+        return log_of_deviance(mean_deviance)

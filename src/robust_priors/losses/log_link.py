@@ -17,6 +17,10 @@ class LogLinkLoss(Loss):
     def mean(eta: Floats) -> Floats:
         return np.exp(np.minimum(eta, LARGEST_EXPONENT))
 
+    @staticmethod
+    def link(mean: Floats) -> Floats:
+        return np.log(np.maximum(mean, np.exp(-LARGEST_EXPONENT)))
+
     def null_intercepts(self, offset: Floats) -> Floats:
         top = offset.max()
         exposure = np.exp(offset - top) @ self.weights

@@ -28,11 +28,8 @@ class Poisson(LogLinkLoss):
         return float(self.mean_response[0]) or 1.0
 
     def check(self) -> None:
-        y = self.y[0]
-        if y.min() < 0:
-            row = np.argmax(y < 0)
-            raise ValueError(f"Counts cannot be negative, but y is {y[row]:g} in row {row}.")
-        if not self.weights @ y:
+        self._require(self.y[0] >= 0, "A count cannot be negative")
+        if not self.weights @ self.y[0]:
             raise ValueError("A model of counts needs at least one count above 0, but y has none.")
 
     def smoothed(self, n_observations: float) -> Self:

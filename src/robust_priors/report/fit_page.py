@@ -50,6 +50,12 @@ _RIVAL_PHRASES = {
     NO_PREDICTORS: "using no predictors",
 }
 _METRICS = {
+    "deviance": ("Deviance", "The misfit by this kind of model's own measure. Lower is better."),
+    "c_index": (
+        "C-index",
+        "How often, of two rows of the same part, the one with the earlier event has the higher "
+        "risk. 0.5 is chance and 1 is perfect.",
+    ),
     "mse": ("Squared error", "The mean of the squared misses. Lower is better."),
     "rmse": ("Typical error", "The square root of that, in the units of the target."),
     "mae": ("Average miss", "The mean distance between prediction and truth. Lower is better."),
@@ -83,6 +89,9 @@ def fit_page(model: Any, rows: Rows, provenance: Provenance) -> str:
         meaning=wording.coefficient_meaning(model),
         coefficients=_coefficients(model),
         weight_plots=_weight_plots(model, rows.X),
+        ratio=wording.ratio_name(model),
+        dispersion=wording.dispersion_summary(model),
+        survival=rows.y.ndim > 1,
         curves=wording.curve_summary(model),
         effect_plots=_effect_plots(model, rows.X) if getattr(model, "curves_", None) else [],
         given=given,
@@ -103,9 +112,7 @@ def _changed_settings(model: Any) -> dict[str, Any]:
 
 def _coefficients(model: Any) -> page.Grid:
     table = wording.coefficient_table(model).rename(columns={"difference": "moved by"})
-    if hasattr(model, "classes_"):
-        with np.errstate(over="ignore"):
-            table["odds ratio"] = np.exp(table["fitted"]).where(table["prior"].notna())
+    table = wording.with_ratios(table, model)
     return page.grid(table.reset_index().rename(columns=str.capitalize))
 
 
@@ -119,10 +126,13 @@ def _side_by_side(
     return page.grid(table.reset_index())
 
 
+def _plotted_classes(model: Any) -> list[Any]:
+    return list(model.classes_[:_MOST_CLASSES]) if len(np.atleast_2d(model.coef_)) > 1 else [None]
+
+
 def _weight_plots(model: Any, X: Any) -> list[page.Picture]:
-    labels = list(getattr(model, "classes_", ()))
     pictures = []
-    for label in labels[:_MOST_CLASSES] if len(labels) > 2 else [None]:
+    for label in _plotted_classes(model):
         figure = page.new_figure(5.6, 1.2 + 0.28 * min(X.shape[1], MOST_BARS))
         plot_weights(model, figure.subplots(), class_label=label, X=X)
         if label is not None:
@@ -132,8 +142,8 @@ def _weight_plots(model: Any, X: Any) -> list[page.Picture]:
 
 
 def _effect_plots(model: Any, X: Any) -> list[page.Picture]:
-    labels, pictures = list(getattr(model, "classes_", ())), []
-    for label in labels[:_MOST_CLASSES] if len(labels) > 2 else [None]:
+    pictures = []
+    for label in _plotted_classes(model):
         with trying_out():
             axes = plot_effects(model, X, page.new_figure(), class_label=label)
         figure: Any = axes[0].figure
@@ -150,6 +160,7 @@ def _test_results(held_out: HeldOut, names: dict[str, str], classes: list[str]) 
     metrics = {key: _METRICS[key] for key in _METRICS if key in scores.index}
     table = scores.loc[list(metrics)].rename(lambda key: metrics[key][0]).T
     rows, loss = held_out.rows, "error (log loss)" if classes else "squared error"
+    loss = "error (deviance)" if "deviance" in metrics else loss
     return {
         "n_rows": int(rows.weights.sum()) if rows.weight_kind == "counts" else len(rows.y),
         "grouped": rows.groups is not None,
@@ -180,6 +191,8 @@ def _prediction_plots(
     held_out: HeldOut, key: str, name: str, classes: list[str]
 ) -> list[page.Picture]:
     predicted, rows = held_out.predictions[key], held_out.rows
+    if rows.y.ndim > 1:
+        return []
     shown = list(enumerate(classes))[1:] if len(classes) == 2 else list(enumerate(classes))
     pictures = []
     for position, label in shown[:_MOST_CLASSES] or [(0, "")]:

@@ -12,7 +12,7 @@ from robust_priors._messages import suggestion
 from robust_priors._typing import Floats
 from robust_priors.estimators.predictors import feature_names
 from robust_priors.evaluation.lineup import BASELINE, DEFAULT
-from robust_priors.evaluation.summary import METRIC_NAMES, main_metric, summarize
+from robust_priors.evaluation.summary import HIGHER_IS_BETTER, METRIC_NAMES, main_metric, summarize
 from robust_priors.report.axes import (
     MOST_BARS,
     check_one_target,
@@ -157,7 +157,7 @@ def plot_learning_curves(
     ax.xaxis.set_minor_locator(NullLocator())
     # An unpenalised fit to few rows can be so bad that it would flatten every other curve.
     ceiling = 1.25 * scores.groupby("train_size")["mean"].median().max()
-    if metric != "accuracy" and scores["mean"].max() > ceiling:
+    if metric not in HIGHER_IS_BETTER and scores["mean"].max() > ceiling:
         ax.set_ylim(0.97 * scores["mean"].min(), ceiling)
     legend_beside(ax, lines, curves)
     return ax

@@ -1,6 +1,7 @@
 """What the terminal and the pages both say about a model, in plain words."""
 
 from collections import defaultdict
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from robust_priors._messages import listing
 from robust_priors.estimators.predictors import feature_names
 from robust_priors.evaluation.lineup import BASELINE, CURVED, GIVEN, PUBLISHED, RECALIBRATED
+from robust_priors.evaluation.scoring import family_of
 from robust_priors.evaluation.summary import summarize
 from robust_priors.report.page import number
 
@@ -22,6 +24,20 @@ _PRIORS = {
     "tallying": "all columns count equally",
     "take_the_best": "the strongest column dominates",
     "correlation": "each column counts by its correlation with the target",
+}
+# What each family's linear predictor is, and what the exponential of a coefficient is called.
+_FAMILIES = {
+    "gaussian": ("the prediction", None),
+    "poisson": ("the logarithm of the expected count", "rate ratio"),
+    "negative_binomial": ("the logarithm of the expected count", "rate ratio"),
+    "gamma": ("the logarithm of the expected amount", "ratio of means"),
+    "binomial": ("the log odds of the expected share", "odds ratio"),
+    "nominal": (
+        "its class's score (the log odds of two classes is their difference)",
+        "odds ratio",
+    ),
+    "ordinal": ("the log odds of a higher class", "odds ratio"),
+    "cox": ("the logarithm of the hazard", "hazard ratio"),
 }
 MODELS = {
     "default": "What fit gives with no prior named: a blend of several priors.",
@@ -41,14 +57,37 @@ MODELS = {
 
 def coefficient_meaning(model: Any) -> str:
     """Say how to read a coefficient."""
-    counts = getattr(model, "family", None) == "poisson"
-    quantity = "the logarithm of the expected count" if counts else "the prediction"
-    if classes := [str(label) for label in getattr(model, "classes_", ())]:
+    quantity, classes = (
+        _FAMILIES[family_of(model)][0],
+        [str(c) for c in getattr(model, "classes_", ())],
+    )
+    if family_of(model) == "ordinal":
+        quantity += f" ({' < '.join(classes)})"
+    elif len(classes) == 2:
         quantity = f"the log odds of {classes[1]!r}"
-        if len(classes) > 2:
-            quantity = "its class's score (the log odds of two classes is their difference)"
     average = "average " if getattr(model, "curves_", None) else ""
     return f"A coefficient is the {average}change in {quantity} per unit of its column."
+
+
+def ratio_name(model: Any) -> str | None:
+    """Name the exponential of a coefficient. Unordered classes have no single one."""
+    return _FAMILIES[family_of(model)][1] if len(np.atleast_2d(model.coef_)) == 1 else None
+
+
+def with_ratios(table: pd.DataFrame, model: Any) -> pd.DataFrame:
+    """Add the ratios to a `coefficient_table`, if the family has any."""
+    if (name := ratio_name(model)) is None:
+        return table
+    with np.errstate(over="ignore"):
+        return table.assign(**{name: np.exp(table["fitted"]).where(table["prior"].notna())})
+
+
+def dispersion_summary(model: Any) -> list[str]:
+    """Say how far the target scatters about its prediction, if the family estimates that."""
+    if (dispersion := getattr(model, "dispersion_", None)) is None:
+        return []
+    counted = "the mean plus " if family_of(model) == "negative_binomial" else ""
+    return [f"The variance is {counted}{number(dispersion)} times the squared mean."]
 
 
 def bent_columns(model: Any) -> list[str]:
@@ -96,12 +135,19 @@ def _prior_meaning(name: str) -> str:
 def coefficient_table(model: Any) -> pd.DataFrame:
     """Return `prior`, `fitted` and `difference` by column, and by class if there are many.
 
-    The intercept follows each class's columns. It has no prior. A Bayesian model adds a 95%
-    interval, and an L1 term says which coefficients left the prior.
+    The intercept follows each class's columns, and has no prior. An ordinal model has thresholds
+    instead, and a Cox model neither. A Bayesian model adds a 95% interval, and an L1 term says
+    which coefficients left the prior.
     """
-    fitted = np.column_stack([np.atleast_2d(model.coef_), np.ravel(model.intercept_)])
-    prior = np.column_stack([np.atleast_2d(model.prior_coef_), np.full(len(fitted), np.nan)])
-    index = pd.Index([*feature_names(model), INTERCEPT], name="column")
+    constants, names = np.reshape(model.intercept_, (-1, 1)), [INTERCEPT]
+    if family_of(model) == "ordinal":
+        constants = model.thresholds_[None]
+        names = [f"(threshold {low} | {high})" for low, high in pairwise(model.classes_)]
+    elif family_of(model) == "cox":
+        constants, names = np.empty((1, 0)), []
+    fitted = np.hstack([np.atleast_2d(model.coef_), constants])
+    prior = np.hstack([np.atleast_2d(model.prior_coef_), np.nan * constants])
+    index = pd.Index([*feature_names(model), *names], name="column")
     if len(fitted) > 1:
         classes = [str(label) for label in model.classes_]
         index = pd.MultiIndex.from_product([classes, index], names=["class", "column"])

@@ -89,20 +89,15 @@ class CrossValidation:
             means = observed_means(with_gaps[train], poser.sample.weights[train])
             poser = Poser(replace(poser.sample, X=filled(with_gaps, means)))
         seen = SeenRange.of(poser.sample, train, self.doubtful, self._doubtful_response)
-        return Fold(Training.of(plan, poser, train), poser.sample, test, seen)
+        return Fold(Training.of(plan, poser, train), poser.sample, train, test, seen)
 
     def score(self, grids: Sequence[Floats], split: Split) -> Score:
         """Score each prior on its grid."""
         fold = self.fold(split)
         path = fold.training.paths([thetas * fold.share for thetas in grids])
-        total = np.zeros(len(path.coef))
-        block_rows = max(_BLOCK_ENTRIES // path.intercept.size, 64)
-        if fold.sample.is_sparse:
-            # Each product with a sparse block copies the coefficients, so it gets few blocks.
-            block_rows = max(block_rows, fold.sample.X.shape[1])
-        for rows in fold.held_out(block_rows):
-            with np.errstate(over="ignore", invalid="ignore"):
-                total += rows.deviances(path) @ rows.loss.weights
+        total = (
+            fold.coupled_deviance(path) if fold.sample.loss.couples_rows else fold.deviance(path)
+        )
         weight = float(fold.sample.weights[fold.test].sum())
         return Score(total / weight, weight, path.status == Status.ITERATION_LIMIT)
 
@@ -112,6 +107,7 @@ class Fold(NamedTuple):
 
     training: Training
     sample: Sample
+    train: Indices
     test: Indices
     seen: "SeenRange"
 
@@ -119,6 +115,38 @@ class Fold(NamedTuple):
     def share(self) -> float:
         """The training rows' share of all weight, by which theta is multiplied."""
         return self.training.design.total_weight / self.sample.total_weight
+
+    def deviance(self, path: Path) -> Floats:
+        """Return each candidate's weighted sum over the held-out rows."""
+        total = np.zeros(len(path.coef))
+        block_rows = max(_BLOCK_ENTRIES // path.intercept.size, 64)
+        if self.sample.is_sparse:
+            # Each product with a sparse block copies the coefficients, so it gets few blocks.
+            block_rows = max(block_rows, self.sample.X.shape[1])
+        for rows in self.held_out(block_rows):
+            with np.errstate(over="ignore", invalid="ignore"):
+                total += rows.deviances(path) @ rows.loss.weights
+        return total
+
+    def coupled_deviance(self, path: Path) -> Floats:
+        """Return the same for a loss that cannot score rows apart from the training rows."""
+        from robust_priors.solvers.objective import nuisance
+
+        sample, train, test = self.sample, self.train, self.test
+        every = HeldOutRows.of(sample.X, sample.loss, sample.offset, self.training.design.origin)
+        clipped, trained = next(self.held_out(len(test))).clipped, sample.loss.take(train)
+        length, totals = _BLOCK_ENTRIES // len(sample.weights) + 8, []
+        for start in range(0, len(path.coef), length):
+            part = path.take(slice(start, start + length))
+            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+                eta = every.predictors(part)
+                fitted = nuisance(trained, eta[..., train])
+                totals.append(sample.loss.held_out_deviance(eta, train, test, fitted))
+                if clipped is not None:
+                    eta[..., test] = clipped.predictors(part)
+                    other = sample.loss.held_out_deviance(eta, train, test, fitted)
+                    totals[-1] = np.fmin(totals[-1], other)
+        return np.concatenate(totals)
 
     def held_out(self, block_rows: int) -> Iterator["HeldOutRows"]:
         """Yield the held-out rows in blocks."""
@@ -154,16 +182,20 @@ class HeldOutRows(NamedTuple):
         dense = isinstance(X, np.ndarray)
         return cls(X - origin if dense else X, loss, offset, None if dense else origin, clipped)
 
+    def predictors(self, path: Path) -> Floats:
+        """Return the linear predictors: (candidates, predictors, rows)."""
+        eta = path.coef.reshape(-1, path.coef.shape[-1]) @ self.X.T
+        eta = eta.reshape(*path.intercept.shape, -1)
+        shift = 0.0 if self.origin is None else path.coef @ self.origin
+        eta += (path.intercept - shift)[..., None]
+        if self.offset.any():
+            eta += self.offset
+        return eta
+
     def deviances(self, path: Path) -> Floats:
         """Return the deviances (candidates, rows). A candidate that overflows gets NaN or inf."""
         with np.errstate(over="ignore", invalid="ignore"):
-            eta = path.coef.reshape(-1, path.coef.shape[-1]) @ self.X.T
-            eta = eta.reshape(*path.intercept.shape, -1)
-            shift = 0.0 if self.origin is None else path.coef @ self.origin
-            eta += (path.intercept - shift)[..., None]
-            if self.offset.any():
-                eta += self.offset
-            deviances = self.loss.deviance(eta)
+            deviances = self.loss.deviance(self.predictors(path))
         # An outlier may be real or a slip. Scored by the reading that suits each candidate
         # better, it cannot outweigh all the other rows in either case.
         return (

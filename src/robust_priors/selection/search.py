@@ -199,6 +199,8 @@ def _fit(whole: Training, grids: Sequence[Floats], sample: Sample) -> Candidates
     coef, intercept, n_iter, gap, status = whole.paths(grids)
     intercept = intercept - coef @ whole.design.origin
     sample.loss.identify(intercept[..., None])
+    if not sample.loss.has_intercept:
+        intercept[np.isfinite(intercept)] = 0.0
     return Candidates(
         prior_of, np.concatenate(grids), coef, intercept, n_iter, gap, status, centres
     )

@@ -10,6 +10,7 @@ import numpy as np
 from robust_priors._caching import cached_property
 from robust_priors._typing import Floats, Indices
 from robust_priors.priors import Anchor, Prior, TrainingData, learns_together
+from robust_priors.selection.scales import ThetaScale
 from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.solvers.design import column_squares
 from robust_priors.solvers.path import Enough, Path, Stopping
@@ -20,7 +21,12 @@ from robust_priors.solvers.ridge import Ridge
 from robust_priors.solvers.sample import Sample
 
 if TYPE_CHECKING:
+    from robust_priors.solvers.likelihood import Likelihood
     from robust_priors.solvers.working_sets import WorkingSets
+
+# A fit and its dispersion are improved in turn: to convergence at a single theta, and roughly when
+# the dispersion is to serve a whole grid.
+_MOST_ROUNDS, _PILOT_ROUNDS = 50, 2
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Plan:
     bounds: tuple[Floats, Floats] | None  # each (predictors, columns)
     standardize: bool
     stopping: Stopping
+    only_theta: float | None = None  # if there is a single one
 
     @property
     def is_ridge(self) -> bool:
@@ -60,8 +67,17 @@ class Training:
 
     @classmethod
     def of(cls, plan: Plan, poser: Poser, index: Indices) -> "Training":
-        """Pose the problem of the rows `index`."""
-        return cls(plan, poser.sample, index, poser.problem(index))
+        """Pose the problem of the rows `index`, and learn any dispersion that it depends on."""
+        training = cls(plan, poser.sample, index, poser.problem(index))
+        if poser.sample.loss.first_dispersion is None:
+            return training
+        for _ in range(_PILOT_ROUNDS if plan.only_theta is None else _MOST_ROUNDS):
+            before = cast("Likelihood", training.problem)
+            problem = before.with_dispersion_of(training._pilot_fit(poser.sample))
+            training = cls(plan, poser.sample, index, problem)
+            if abs(np.log(problem.loss.extras / before.loss.extras)) <= plan.stopping.tol:
+                break
+        return training
 
     def anchor(self, prior: int) -> Anchor:
         """Return a prior's centre and slack, each (predictors, columns)."""
@@ -118,6 +134,20 @@ class Training:
         return Ridge(
             self.design, factor if isinstance(factor, MatrixPenalty) else self._prior_scale(None)
         )
+
+    def _pilot_fit(self, sample: Sample) -> Path:
+        """Fit the first prior at the only theta, or else by ridge at the median of the belief."""
+        share = self.design.total_weight / sample.total_weight
+        if self.plan.only_theta is not None:
+            return self.path(0, np.array([share * self.plan.only_theta]))
+        sizes = self.column_sizes(None) * cast("Likelihood", self.problem).loss.theta_unit
+        theta, centre = (
+            ThetaScale.of(sizes, 1.0, sample.n_observations).median,
+            self.anchor(0).centre,
+        )
+        return self.problem.ridge_path(
+            [self.ridge(None)], centre, np.array([theta]), self.plan.stopping
+        ).about(centre)
 
     def _learn(self, prior: Prior) -> Anchor:
         if learns_together(prior):

@@ -91,5 +91,5 @@ def weighted_mean(weights: Floats, values: Floats) -> Floats:
 
 def _largest_theta_within(mean_loss: Floats, limit: Floats, thetas: Floats) -> Indices:
     return np.argmax(
-        np.where(mean_loss <= limit * (1 + _TIE), thetas, -1.0), axis=-1, keepdims=True
+        np.where(mean_loss <= limit + np.abs(limit) * _TIE, thetas, -1.0), axis=-1, keepdims=True
     )

@@ -11,13 +11,17 @@ from robust_priors.solvers.block import Block
 from robust_priors.solvers.design import Design
 from robust_priors.solvers.model import Model
 from robust_priors.solvers.objective import residuals
-from robust_priors.solvers.path import Status, Stopping
+from robust_priors.solvers.path import Path, Status, Stopping
+from robust_priors.solvers.penalty import Penalty
 from robust_priors.solvers.problem import Problem
 from robust_priors.solvers.ridge_path import unpenalised_fit
 from robust_priors.solvers.sample import Sample
 
 # Priors are learned to full precision, whatever the tolerance of the paths toward them.
 _EXACTLY = Stopping(tol=1e-9)
+_SETTLED = {Status.CONVERGED, Status.ROUNDING}
+# Where no smoothing keeps a score finite, its root mean square gets a normal prior of this scale.
+_WIDEST_SCORE = 2.5
 
 
 @dataclass(frozen=True)
@@ -36,14 +40,9 @@ class Likelihood(Problem):
         """Pose the problem on the rows `index`, whose design is given."""
         loss, offset = sample.loss.take(index), sample.offset.take(index, axis=1)
         n_observations = design.total_weight * sample.observations_per_weight
-        problem = cls(
-            design, loss, offset, np.sqrt(loss.weights), sample.fit_intercept, n_observations
-        )
-        return (
-            problem.smoothed()
-            if sample.fit_intercept and not loss.has_finite_intercepts
-            else problem
-        )
+        intercept = sample.fit_intercept and loss.has_intercept
+        problem = cls(design, loss, offset, np.sqrt(loss.weights), intercept, n_observations)
+        return problem.smoothed() if intercept and not loss.has_finite_intercepts else problem
 
     @cached_property
     def residual(self) -> Floats:  # type: ignore[override]
@@ -63,12 +62,21 @@ class Likelihood(Problem):
         columns[:, 0], columns[:, 1:] = self.root_weights, vectors
         block = Block(columns, np.vecdot(vectors, vectors))
         path = unpenalised_fit(self._null_model, block, _EXACTLY)
-        if path.status[0] not in {Status.CONVERGED, Status.ROUNDING}:
+        if path.status[0] not in _SETTLED and self.smoothed().loss is not self.loss:
             path = unpenalised_fit(self.smoothed()._null_model, block, _EXACTLY)
+        if path.status[0] not in _SETTLED:
+            theta = np.array([1 / (self.n_observations * _WIDEST_SCORE**2)])
+            path = self._null_model.solve(block, Penalty.ridge(1.0), theta, _EXACTLY)
         return path.coef[0]
 
     def smoothed(self) -> "Likelihood":
         return self._smoothed
+
+    def with_dispersion_of(self, path: Path) -> "Likelihood":
+        """Return the problem with the dispersion that suits a path's last solution best."""
+        scores = self.design.scores(path.coef[-1]) / self.root_weights
+        dispersion = self.loss.dispersion(self.offset + scores + path.intercept[-1, :, None], 1.0)
+        return replace(self, loss=self.loss._replace(extras=dispersion))
 
     def model(self, centre: Floats) -> Model:
         if not centre.any():

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robust_priors._typing import Floats
-from robust_priors.losses.base import Loss, exp
+from robust_priors.losses.base import COMPILED_HELPERS, Loss
 from robust_priors.solvers.compiled import (
     allow_function,
     allow_method,
@@ -24,7 +24,8 @@ from robust_priors.solvers.compiled import (
 )
 from robust_priors.solvers.penalty import Penalty
 
-allow_function(exp)
+for _helper in COMPILED_HELPERS:
+    allow_function(_helper)
 allow_method(Loss.derivatives)
 allow_method(Loss.differentiate)
 allow_method(Loss.add_hessian_product)
@@ -130,6 +131,16 @@ def residuals(loss: Loss, eta: Floats) -> Floats:
         loss, stack, gradient, np.empty((loss.curvature_depth * stack.shape[1], eta.shape[-1]))
     )
     return np.negative(gradient, out=gradient).reshape(eta.shape)
+
+
+def nuisance(loss: Loss, eta: Floats) -> Floats:
+    """Return what the loss profiles out, for each of `eta` (candidates, predictors, rows)."""
+    found = np.empty((len(eta), loss.n_nuisance))
+    gradient, curvature = np.empty(eta[:1].shape), np.empty((loss.curvature_depth, eta.shape[-1]))
+    for row, values in zip(found if loss.n_nuisance else (), eta, strict=False):
+        _gradients(loss, np.ascontiguousarray(values[None]), gradient, curvature)
+        row[:] = curvature[loss.nuisance_row, : len(row)]
+    return found
 
 
 @lean_kernel
