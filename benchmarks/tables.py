@@ -18,7 +18,7 @@ import pandas as pd
 from timing import print_header, print_row
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from files.oversized import CASES, MEMORY_CAP, fit_under_cap
+from tables.oversized import CASES, MEMORY_CAP, fit_under_cap
 
 N_COLUMNS = 20
 FROM_PYTHON = """

@@ -26,7 +26,7 @@ def spoiled(values, bad):
         ({"X": X[:1], "y": y[:1]}, "no rows to hold out"),
         ({"y": y[:-1]}, "12 and 11 rows"),
         ({"y": spoiled(y, np.nan)}, "y contains NaN in row 3"),
-        ({"y": np.ones((12, 2))}, "1d array"),
+        ({"y": np.ones((12, 2, 2))}, "dim"),
         ({"y": ["tall"] * 12}, "y must hold numbers"),
         ({"sample_weight": spoiled(np.ones(12), -1)}, "negative in row 3"),
         ({"sample_weight": np.zeros(12)}, "zero in every row"),

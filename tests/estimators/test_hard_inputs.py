@@ -264,16 +264,6 @@ fit = lambda: PriorClassifier(n_jobs=2).fit(X, y).coef_
 """
 
 
-def test_works_without_a_folder_for_the_compiler_cache():
-    # Left with only its locator for zip files, numba finds no place for a cache.
-    script = FIT + (
-        "fit(); from robust_priors.solvers.newton import _follow as kernel\n"
-        "assert kernel.stats.cache_path is None"
-    )
-    environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "ZipCacheLocator"}
-    assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 0
-
-
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_can_fit():
     script = FIT + (

@@ -127,3 +127,18 @@ def test_the_default_is_confident_about_ordered_classes(noise):
         for model in (PriorClassifier(), LogisticRegressionCV(scoring="neg_log_loss"))
     )
     assert ours < 1.03 * peer
+
+
+def test_many_classes_in_uneven_units_converge():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((100, 6)) * np.geomspace(1e-3, 1e3, 6), np.arange(100) % 12
+    model = PriorClassifier("zero", standardize=False, cv=2).fit(X, y)
+    assert np.isfinite(model.cv_results_["gap"]).all()
+
+
+def test_a_free_column_that_separates_nothing_gives_no_warning():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((30, 40)), np.arange(30) % 3
+    factor = np.append(0, np.ones(39))
+    model = PriorClassifier("take_the_best", penalty_factor=factor, theta=1e-14).fit(X, y)
+    assert np.isfinite(model.coef_).all()

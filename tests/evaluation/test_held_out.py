@@ -12,6 +12,7 @@ from robust_priors import PriorClassifier, PriorRegressor
 from robust_priors.evaluation.held_out import HeldOut, hold_out
 from robust_priors.evaluation.lineup import BASELINE, NO_PREDICTORS, rivals
 from robust_priors.evaluation.rows import Rows
+from robust_priors.evaluation.scoring import Scorer
 from robust_priors.report.held_out_plots import calibration_bins
 
 
@@ -63,7 +64,9 @@ def test_a_classifiers_scores_equal_scikit_learns():
     chance, weights = rng.random(50), rng.random(50)
     y = (rng.random(50) < chance).astype(int)
     predictions = {"ours": np.column_stack([1 - chance, chance])}
-    scores = HeldOut(Rows(None, y, weights), np.zeros(50), predictions).scores("ours")
+    scores = HeldOut(Rows(None, y, weights), np.zeros(50), predictions, Scorer("nominal")).scores(
+        "ours"
+    )
     assert scores == pytest.approx(
         {
             "log_loss": metrics.log_loss(y, chance, sample_weight=weights),
@@ -78,8 +81,10 @@ def test_a_classifiers_scores_equal_scikit_learns():
 def test_copies_within_a_group_do_not_shrink_the_error_of_a_gain(copies):
     ours, rival = np.random.default_rng(0).standard_normal((2, 30))
     groups = np.arange(30 * copies) % 30
-    rows = Rows(None, np.zeros(len(groups)), groups=groups)
-    result = HeldOut(rows, groups, {"ours": ours[groups], "rival": rival[groups]})
+    rows = Rows(groups, np.zeros(len(groups)), groups=groups)
+    result = HeldOut(
+        rows, groups, {"ours": ours[groups], "rival": rival[groups]}, Scorer("gaussian")
+    )
     saved = (rival**2 - ours**2) / np.mean(rival**2)
     assert result.gain("ours", "rival") == pytest.approx((saved.mean(), sem(saved)))
 

@@ -77,7 +77,7 @@ def test_a_race_gives_nearly_the_model_of_all_candidates(family, shape, monkeypa
     raced = ESTIMATORS[family]().fit(X, y)
     monkeypatch.setattr(search, "is_worth_racing", lambda *_: False)
     complete = ESTIMATORS[family]().fit(X, y)
-    assert len(raced.coef_path_) < len(complete.coef_path_)
+    assert len(raced.coef_path_) < len(complete.coef_path_) + (family == "poisson")
     assert raced.prior_weights_.keys() == complete.prior_weights_.keys()
     eta, expected = (X @ model.coef_.ravel() for model in (raced, complete))
     assert (eta - expected).std() < 0.03 * max(expected.std(), 1)
@@ -106,3 +106,37 @@ def test_a_sparse_race_finds_a_nearly_exact_fit():
     coef = rng.standard_normal(200)
     model = PriorRegressor().fit(X, X @ coef + 1e-4 * rng.standard_normal(4000))
     assert_allclose(model.coef_, coef, atol=2e-4)
+
+
+@pytest.mark.parametrize("shape", [(500, 100), (3000, 100)])
+def test_a_race_on_sparse_columns_that_are_few_enough_to_be_made_dense(shape):
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array(shape, density=0.1, format="csr", random_state=rng)
+    y = X @ rng.standard_normal(shape[1]) + rng.standard_normal(shape[0])
+    sparse, dense = (PriorRegressor().fit(form, y).predict(X) for form in (X, X.toarray()))
+    assert (sparse - dense).std() < 0.1 * dense.std()
+
+
+def test_a_users_own_folds_are_not_raced():
+    X, y = make("binomial", 600, 100)
+    rows = np.arange(600)
+    folds = [(rows[2:], rows[:2]), (rows[:300], rows[300:])]
+    first, second = (PriorClassifier(cv=cv).fit(X, y) for cv in (folds, folds[::-1]))
+    assert_allclose(first.coef_, second.coef_, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::robust_priors.RangeWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_race_keeps_the_candidates_that_survive_skewed_columns(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    X = np.exp(1.5 * rng.standard_normal((1000, 60)))
+    y = rng.poisson(np.exp(np.log(X[:, :5]).sum(axis=1) / 3))
+    raced = PriorRegressor(family="poisson").fit(X, y).cv_results_["mean_loss"]
+    monkeypatch.setattr(search, "is_worth_racing", lambda *_: False)
+    complete = PriorRegressor(family="poisson").fit(X, y).cv_results_["mean_loss"]
+    assert raced.min() < 1.02 * complete.min()
+
+
+def test_a_large_table_of_constants_predicts_the_mean():
+    y = np.random.default_rng(0).standard_normal(300)
+    assert PriorRegressor().fit(np.ones((300, 200)), y).intercept_ == pytest.approx(y.mean())

@@ -43,7 +43,7 @@ def test_counts_give_the_model_of_their_rows(family):
 
 def test_counted_folds_deal_every_observation_once_and_evenly():
     counts, classes = np.array([30, 1, 7, 12, 1]), np.array([0, 0, 1, 1, 2])
-    splits, rows, shares = counted_folds(counts, 5, classes, np.random.default_rng(0))
+    splits, rows, shares, _ = counted_folds(counts, 5, classes, np.random.default_rng(0))
     dealt = counts[rows] * shares
     assert_allclose(np.bincount(rows, dealt), counts)
     held_out = np.array([np.bincount(classes[rows[test]], dealt[test], 3) for _, test in splits])

@@ -306,7 +306,7 @@ def test_trouble_is_reported():
     ("arguments", "message"),
     [
         ({"family": "poisson"}, "cannot be negative, but y is -"),
-        ({"family": "gamma"}, "family must be one of"),
+        ({"family": "tweedie"}, "family must be one of"),
         ({"l1_ratio": 1.5}, "l1_ratio must be"),
         ({"bounds": {"x2": (1, 0)}}, "at most the upper, but it is 1 for column 2"),
         ({"bounds": (np.nan, 1)}, "it is nan for column 0"),

@@ -2,7 +2,7 @@ import io
 import sys
 
 import pytest
-from files.oversized import CASES, fit_under_cap
+from tables.oversized import CASES, fit_under_cap
 
 from robust_priors.tables import limits
 

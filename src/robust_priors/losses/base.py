@@ -42,6 +42,8 @@ class Loss(_Responses):
     is_quantity: ClassVar[bool] = True
     # Whether the curvature is constant, so that ridge has a closed form.
     is_quadratic: ClassVar[bool] = False
+    # Whether the mean is the exponential of the linear predictor.
+    has_log_link: ClassVar[bool] = False
     # Whether one row's gradient depends on other rows' linear predictors. Such a family
     # has its own `differentiate`, `add_hessian_product` and `held_out_deviance`.
     couples_rows: ClassVar[bool] = False

@@ -13,6 +13,8 @@ class LogLinkLoss(Loss):
 
     __slots__ = ()
 
+    has_log_link = True
+
     @staticmethod
     def mean(eta: Floats) -> Floats:
         return np.exp(np.minimum(eta, LARGEST_EXPONENT))

@@ -102,7 +102,7 @@ class LeaveOneOut:
         vectors, eigenvalues = even.basis.vectors, even.basis.eigenvalues
         own, inside = vectors[rows], series @ vectors
         left = 1 / (1 + eigenvalues * (least**2 / thetas[:, None]))  # (thetas, rank)
-        kept = (left[:, None] * inside).reshape(-1, len(eigenvalues))
+        kept = (left[:, None] * inside).reshape(len(thetas) * len(series), -1)
         products = (kept @ own.T).reshape(len(thetas), len(series), len(rows))
         diagonal = left @ np.square(own).T + self._outside[rows]
         spanned = not self._outside.any()

@@ -82,7 +82,8 @@ def race(
         kept = ~_are_hopeless(totals, weights, belief, sample, 1 - weights.sum() / total_weight)
         # Whether a grid ends too soon shows in its last two thetas.
         kept[:-1] |= kept[1:] & whole_grids.ends(thetas, prior_of)[1:]
-        kept |= thetas == np.inf
+        # An exponential mean lets one row of a later fold cost the leader more than all so far.
+        kept |= (thetas == np.inf) | sample.loss.has_log_link
         thetas, belief, prior_of = thetas[kept], belief[kept], prior_of[kept]
         heats, starts = [heat.take(kept) for heat in heats], np.flatnonzero(np.diff(prior_of)) + 1
         if len(heats) == len(splits):

@@ -91,7 +91,7 @@ def search(
     )
     scored = score(
         (plan, poser), thetas=thetas, splits=folds.splits, averaging=averaging, n_jobs=n_jobs,
-        doubtful=extremes.doubtful,
+        doubtful=extremes.doubtful, may_race=folds.free,
         leaving_out=scored_rows(sample, extremes.outliers) if shortcut else None,
     )  # fmt: skip
     barred = None
@@ -104,11 +104,13 @@ def score(
     posed: tuple[Plan, Poser], *, thetas: Floats | None, splits: Sequence[Split], averaging: bool,
     n_jobs: int | None, doubtful: Indices | None = None, leaving_out: Flags | None = None,
     repose: Callable[[Indices], tuple[Plan, Poser]] | None = None, tuned: float | None = None,
+    may_race: bool = False,
 ) -> Scored:  # fmt: skip
     """Fit every candidate on all rows, and find its held-out loss.
 
     The rows `leaving_out`, if given, can be scored in closed form. A fold poses its own problem by
-    `repose`, if that is given; for `tuned`, see `Grids.of`.
+    `repose`, if that is given; for `tuned`, see `Grids.of`. Only splits that are random samples of
+    the rows can speak for each other, and `may_race`.
     """
     plan, poser = posed
     sample, whole = (
@@ -131,7 +133,7 @@ def score(
         validation = LeaveOneOut(unused[0], sample, leaving_out)
         # The factorisation is the bulk of the work, and is best left to BLAS's own threads.
         n_jobs = None
-    racing = grids.thinned and is_worth_racing(sample, splits)
+    racing = may_race and grids.thinned and is_worth_racing(sample, splits)
     for deepenings_left in range(_MOST_DEEPENINGS if thetas is None else 0, -1, -1):
         unused, beliefs = unused or [whole()], grids.beliefs(plan)
         if racing and isinstance(validation, CrossValidation):

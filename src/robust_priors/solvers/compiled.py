@@ -1,5 +1,6 @@
 """The one way in which inner loops are compiled."""
 
+import contextlib
 import functools
 import gc
 import hashlib
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 from numba.extending import overload_method, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -69,6 +70,22 @@ def _is_ours(compilation: Any) -> bool:
 event.register("numba:compile", _Compilation())
 
 
+class _ForgivingCache(caching.FunctionCache):
+    """A damaged file or a full disk costs a compilation, and not the fit."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # a damaged pickle can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(sig, data)
+
+
 def kernel(function: _Function) -> _Function:
     """Compile `function` on its first call, and cache it on disk if a folder is writable."""
     return _cached(function, _OPTIONS)
@@ -82,10 +99,11 @@ def lean_kernel(function: _Function) -> _Function:
 def _cached(function: _Function, options: dict[str, Any]) -> _Function:
     # numba sees a change only in a kernel's own file, and names the cache after the kernel.
     function.__qualname__ += f"_{_source_digest()}"
-    try:
-        return cast(_Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:
-        return cast(_Function, numba.njit(**options)(function))
+    dispatcher = numba.njit(**options)(function)
+    # It raises if no folder is writable.
+    with contextlib.suppress(RuntimeError):
+        dispatcher._cache = _ForgivingCache(function)
+    return cast(_Function, dispatcher)
 
 
 @functools.cache

@@ -71,4 +71,7 @@ class LeastSquares(Problem):
         if self.design.is_sparse:
             return super().ridge_path(ridges, centre, thetas, stopping, enough)
         coef = ridges[0].least_squares(self.residual_about(centre)[0], thetas)
-        return Path.exact(coef[:, None], self.intercept)
+        path = Path.exact(coef[:, None], self.intercept)
+        if enough:
+            enough(path)
+        return path

@@ -19,8 +19,6 @@ from robust_priors.solvers.path import Path, Stopping
 from robust_priors.solvers.penalty import Penalty
 from robust_priors.solvers.sparse import SparseRows
 
-# Beyond this many ridge coordinates, a factorisation costs more than conjugate gradients do.
-MANY_COORDINATES, _MANY_ORTHOGONAL = 128, 48
 # An active set is too large to factorise beyond this many columns and three times the rows, or
 # beyond twice as many coordinates in several predictors.
 _WIDEST_FACTOR = 1500
@@ -79,10 +77,9 @@ class Model(NamedTuple):
             self.information, self.loss.is_quadratic, self._block_rows(block),
         )  # fmt: skip
         method: Method
-        many = x.size > (_MANY_ORTHOGONAL if block.orthogonal else MANY_COORDINATES)
         if kinked:
             method = (CoordinateDescent if block.is_sparse else ActiveSet).of(objective)
-        elif block.is_sparse or passes_left is not None or (many and thetas[-1] > 0):
+        elif block.is_sparse or passes_left is not None:
             collinear = stopping.collinear and not block.orthogonal
             method = ConjugateGradients.of(
                 objective, stopping.tol, passes_left, collinear=collinear

@@ -1,18 +1,21 @@
 """A ridge path by Newton's method: on the columns as they are, or in a factorisation's basis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from robust_priors._typing import Floats
 from robust_priors.solvers.block import Block, stack
-from robust_priors.solvers.model import MANY_COORDINATES, Model
+from robust_priors.solvers.model import Model
 from robust_priors.solvers.path import Enough, Path, Status, Stopping
 from robust_priors.solvers.penalty import Penalty
 from robust_priors.solvers.ridge import Ridge
 
 # Passes over the rows that conjugate gradients usually need: to start, and for each theta.
 _FIRST_PASSES, _PASSES_PER_THETA = 20, 5
+# Beyond this many coordinates, conjugate gradients usually cost less than factorising each step.
+_MANY_COORDINATES, _MANY_ORTHOGONAL = 128, 48
 
 
 def ridge_path(
@@ -33,9 +36,11 @@ def ridge_path(
         if enough and enough(part):
             break
     path = Path.joined(parts)
-    # Unpenalised columns that separate the classes do so at every theta.
+    # Above theta 0 only unpenalised columns can separate the classes, and then at every theta.
     if at_prior is not None and at_prior.status[0] == Status.SEPARATED:
         path.status[:] = Status.SEPARATED
+    elif thetas[-1] > 0:
+        path.status[path.status == Status.SEPARATED] = Status.ROUNDING
     return path
 
 
@@ -79,23 +84,32 @@ def _stretches(
     design, done = ridges[0].design, 0
     if n_iterated := _count_iterated(model, ridges, thetas, stepwise):
         budget = None if design.is_sparse else ridges[0].passes_left
-        for part in _on_columns(model, ridges, thetas[:n_iterated], stopping, stepwise, budget):
-            n_solved = int(np.append(part.gap == np.inf, True).argmax())
-            failed = budget is not None and n_solved < len(part.gap)
-            part = part.take(slice(n_solved)) if failed else part
-            if len(part.gap):
-                done += len(part.gap)
-                yield part
-            if failed:
-                break
+        parts = _on_columns(model, ridges, thetas[:n_iterated], stopping, stepwise, budget)
+        if budget is None:
+            yield from parts
+            return
+        done = yield from _until_spent(parts)
     if done == len(thetas):
         return
-    few = len(ridges) * (1 + len(design.squares)) <= MANY_COORDINATES
+    few = len(ridges) * (1 + len(design.squares)) <= _MANY_COORDINATES
     lowest = thetas[-1] / max(model.information / model.total_weight, 1.0)
     if few and all(ridge.needs_no_basis(lowest) for ridge in ridges):
         yield from _on_columns(model, ridges, thetas[done:], stopping, stepwise, None)
     else:
         yield from _in_basis(model, ridges, thetas[done:], stopping, stepwise)
+
+
+def _until_spent(parts: Iterator[Path]) -> Generator[Path, None, int]:
+    """Yield the solutions that conjugate gradients find within their budget, and count them."""
+    done = 0
+    for part in parts:
+        n_solved = int(np.append(part.gap == np.inf, True).argmax())
+        if n_solved:
+            yield part.take(slice(n_solved))
+        done += n_solved
+        if n_solved < len(part.gap):
+            break
+    return done
 
 
 def _count_iterated(model: Model, ridges: Sequence[Ridge], thetas: Floats, stepwise: bool) -> int:
@@ -143,10 +157,23 @@ def _in_basis(
             1 / basis.eigenvalues,
         )
     block = Block(columns, squares, orthogonal=True)
-    for part in model.follow(block, Penalty.ridge(l2), thetas, stopping, stepwise=stepwise):
+    for part in _follow_orthogonal(model, block, Penalty.ridge(l2), thetas, stopping, stepwise):
         _identify(model, part.coef[..., : n_free if thetas[-1] else None])
         coef = [basis.to_coef(part.coef[:, k, : ranks[k]]) for k, basis in enumerate(bases)]
         yield part._replace(coef=coef[0][:, None] if len(coef) == 1 else np.stack(coef, axis=1))
+
+
+def _follow_orthogonal(
+    model: Model, block: Block, penalty: Penalty, thetas: Floats, stopping: Stopping, stepwise: bool
+) -> Iterator[Path]:
+    follow = partial(model.follow, block, penalty, stopping=stopping, stepwise=stepwise)
+    size, done = len(model.offset) * block.width, 0
+    if size > _MANY_ORTHOGONAL and thetas[-1] > 0:
+        # About what factorising at every step would cost, in passes over the rows.
+        budget = np.array([len(thetas) * size * (1 + size / len(model.root_weights))])
+        done = yield from _until_spent(follow(thetas, passes_left=budget))
+    if done < len(thetas):
+        yield from follow(thetas[done:])
 
 
 def _identify(model: Model, coef: Floats) -> Floats:
