@@ -22,7 +22,7 @@ from timing import cpu_seconds, peak_bytes, print_header, print_row
 from robust_priors import PriorClassifier, PriorCox, PriorRegressor
 
 PEERS = Path(__file__).parent / "peers"
-# Seconds after which a peer is stopped. Its time is then shown as inf.
+# Seconds after which a peer is stopped. Its time is then shown as inf, as it is if it fails.
 PATIENCE = 100
 SHAPES = [(100, 10), (5000, 100), (200, 5000), (100_000, 50)]
 COX_SHAPES = [(160, 12), (3000, 60), (150, 2000)]
@@ -138,7 +138,7 @@ def run_peer(command, cell, X, y, lambdas):
         arguments = [folder, cell.family, str(cell.l1_ratio)]
         try:
             subprocess.run([*command, *arguments], check=True, env=one_thread, timeout=PATIENCE)
-        except subprocess.TimeoutExpired:
+        except (subprocess.TimeoutExpired, subprocess.CalledProcessError):
             return np.inf, []
         result = np.fromfile(Path(folder, "result"))
     return result[0], result[1:].reshape(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from robust_priors import plots as plots
     from robust_priors import priors as priors
+    from robust_priors._messages import InputError as InputError
     from robust_priors._messages import RangeWarning as RangeWarning
     from robust_priors.estimators.base import SeparationWarning as SeparationWarning
     from robust_priors.estimators.bayesian import BayesianClassifier as BayesianClassifier
@@ -24,10 +25,13 @@ if TYPE_CHECKING:
     from robust_priors.evaluation.entropy import normalized_entropy as normalized_entropy
     from robust_priors.evaluation.learning_curves import compare as compare
     from robust_priors.evaluation.pairs import paired_comparisons as paired_comparisons
+    from robust_priors.evaluation.stability import stability as stability
     from robust_priors.evaluation.summary import summarize as summarize
     from robust_priors.evaluation.summary import verdict as verdict
+    from robust_priors.evaluation.validation import validate as validate
     from robust_priors.io.models import load as load
     from robust_priors.io.models import save as save
+    from robust_priors.report.calculator import calculator as calculator
 
 __version__ = "0.1.0"
 
@@ -35,6 +39,7 @@ _SUBMODULES = ("plots", "priors")
 _HOMES = {
     "BayesianClassifier": "estimators.bayesian",
     "BayesianRegressor": "estimators.bayesian",
+    "InputError": "_messages",
     "MedianSplit": "estimators.heuristics",
     "MixingWarning": "estimators.bayesian_base",
     "ObjectKFold": "estimators.splitting",
@@ -45,12 +50,15 @@ _HOMES = {
     "SeparationWarning": "estimators.base",
     "TakeTheBestClassifier": "estimators.heuristics",
     "TallyingClassifier": "estimators.heuristics",
+    "calculator": "report.calculator",
     "compare": "evaluation.learning_curves",
     "load": "io.models",
     "normalized_entropy": "evaluation.entropy",
     "paired_comparisons": "evaluation.pairs",
     "save": "io.models",
+    "stability": "evaluation.stability",
     "summarize": "evaluation.summary",
+    "validate": "evaluation.validation",
     "verdict": "evaluation.summary",
 }
 __all__ = sorted([*_HOMES, *_SUBMODULES])  # noqa: PLE0605

@@ -31,14 +31,25 @@ def suggestion(name: object, known: Iterable[object]) -> str:
 def check_choice(argument: str, value: Any, choices: Sequence[Any]) -> None:
     """Raise unless `value` is one of the `choices`."""
     if not isinstance(value, Hashable) or value not in choices:
-        raise ValueError(f"{argument} must be one of {listing(choices)}, not {value!r}.")
+        raise InputError(f"{argument} must be one of {listing(choices)}, not {value!r}.")
 
 
 def check_positive(argument: str, value: Any, *, whole: bool = False) -> None:
     """Raise unless `value` is a positive, finite number."""
     if not (isinstance(value, Integral if whole else Real) and 0 < float(value) < math.inf):
         kind = "whole number" if whole else "number"
-        raise ValueError(f"{argument} must be a positive {kind}, not {value!r}.")
+        raise InputError(f"{argument} must be a positive {kind}, not {value!r}.")
+
+
+def checked_level(level: Any) -> float:
+    """Return an interval's probability, which must lie strictly between 0 and 1."""
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return float(level)
+
+
+class InputError(ValueError):
+    """A table, a file or an argument cannot be used. The message says where, and what to do."""
 
 
 class RangeWarning(UserWarning):

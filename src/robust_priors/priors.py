@@ -12,7 +12,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from robust_priors._caching import cached_property
-from robust_priors._typing import Floats, Indices
+from robust_priors._messages import InputError
+from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.solvers.basis import ridge_basis
 from robust_priors.solvers.problem import Problem
 from robust_priors.solvers.sample import Sample
@@ -23,6 +24,10 @@ VALIDITY_TIE = 1e-12
 _SLACK_FLOOR = 2.0**-20
 # Log odds of this root mean square are past those of any classes that overlap.
 _SEPARATING_SCORE = 100.0
+# At a slack of 1, all departures from a prior are expected to explain this share of the noise.
+_USUAL_DEPARTURE = 1 / 8
+# Populations differ, so even an exact published coefficient has this much slack.
+_POPULATION_SLACK = 0.25
 
 
 class Anchor(NamedTuple):
@@ -139,10 +144,25 @@ class TrainingData:
         scale = _common_scale(self._problem, coef)
         return coef * (scale if scale < np.inf else _common_scale(self._problem.smoothed(), coef))
 
+    def noise(self, coef: Floats) -> Floats:
+        """Return the standard error of a standardised coefficient that one row alone would give."""
+        problem, every = self._problem, np.zeros((len(self._problem.residual), len(self.scale)))
+        every[self.response] = coef
+        squares = [np.vecdot(r, r) for r in (problem.residual, problem.residual_about(every))]
+        spread = np.sqrt(np.minimum(*squares) / problem.design.total_weight)
+        return (
+            np.maximum(spread, np.finfo(float).eps)[self.response] / self._sample.loss.information
+        )
+
+    @property
+    def sd(self) -> Floats:
+        """Each column's standard deviation, whether or not the estimator standardises."""
+        return self._problem.design.sd
+
     def unpenalised_coef(self) -> Floats:
         """Return the coefficients of the fit without a penalty, kept finite as in `rescaled`."""
         if self._sample.is_sparse:
-            raise ValueError("A prior made from the unpenalised fit needs a dense X.")
+            raise InputError("A prior made from the unpenalised fit needs a dense X.")
         basis = ridge_basis(np.asarray(self._problem.design.rows), 1 / self.scale)
         return basis.to_coef(self._problem.unpenalised(basis.vectors.T[None]))[self.response]
 
@@ -219,7 +239,7 @@ class TakeTheBest:
 
     def __post_init__(self) -> None:
         if not 1 <= self.phi < np.inf:
-            raise ValueError(f"phi must be a finite number of at least 1, not {self.phi!r}.")
+            raise InputError(f"phi must be a finite number of at least 1, not {self.phi!r}.")
 
     def learn(self, data: TrainingData) -> Anchor:
         """Return the falling weights as both the centre and the slack."""
@@ -282,17 +302,48 @@ class Fixed:
         The earlier model's intercept. It is kept for the record: a fit estimates its own.
     rescale : bool, default False
         Multiply `coef` by the one non-negative number that fits the training rows best.
+    se : like `coef`, optional
+        Standard errors. A precise coefficient moves less than usual, and a vague one more. A column
+        with neither a coefficient nor a standard error is new, and moves freely.
+
+    Examples
+    --------
+    >>> from robust_priors import PriorRegressor
+    >>> X = np.random.default_rng(0).standard_normal((30, 2))
+    >>> score = Fixed([1, 1], se=[0.01, 2])
+    >>> PriorRegressor(score, theta=30).fit(X, X @ [2, 2]).coef_.round(1)
+    array([1.1, 2. ])
     """
 
     coef: Any
     intercept: float | None = None
     rescale: bool = False
+    se: Any = None
     name: str = "fixed"
 
     def learn(self, data: TrainingData) -> Anchor:
-        """Return the coefficients, rescaled if that was asked for."""
+        """Return the coefficients, rescaled if that was asked for, and any slack."""
         coef = np.atleast_2d(np.asarray(self.coef, dtype=float))[data.response]
-        return Anchor(data.recalibrated(coef) if self.rescale else coef)
+        centre = data.recalibrated(coef) if self.rescale else coef
+        if self.se is None or not self.is_uneven.any():
+            return Anchor(centre)
+        se, n_columns = np.atleast_2d(self.se)[data.response], len(data.scale)
+        relative = se * data.sd / data.noise(centre)[..., None]
+        # No column gets more than the room that all of them usually share.
+        variances = np.minimum(
+            n_columns * np.square(relative) / _USUAL_DEPARTURE + _POPULATION_SLACK**2, n_columns
+        )
+        new = np.isnan(se) & (coef == 0)
+        unknown = np.where(new, n_columns / np.maximum(new.sum(axis=-1, keepdims=True), 1), 1.0)
+        return Anchor(centre, np.sqrt(np.where(np.isnan(se), unknown, variances)))
+
+    @property
+    def is_uneven(self) -> Flags:
+        """Whether each row of `coef` has a slack, once both it and `se` are arrays."""
+        coef = np.atleast_2d(self.coef)
+        if self.se is None:
+            return np.zeros(len(coef), bool)
+        return (~np.isnan(self.se) | (coef == 0)).any(axis=1)
 
 
 @dataclass(frozen=True)

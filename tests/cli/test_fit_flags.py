@@ -56,7 +56,7 @@ def test_flags_match_python(run, tmp_path, family, flags, model):
     [
         ("gaussian", "--l1-ratio 1", "left the prior"),
         ("poisson", "--family poisson", "expected count"),
-        ("gaussian", "--bayes", "95% from"),
+        ("gaussian", "--bayes", "95% interval"),
     ],
 )
 def test_terminal_and_report_explain_the_model(run, tmp_path, family, flags, words):

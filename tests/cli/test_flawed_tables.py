@@ -20,7 +20,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def gain_over_no_predictors(report="report.html"):
-    found = re.search(r"using no predictors: .* is (\d+)% (\w+)", Path(report).read_text())
+    found = re.search(r"using no predictors: .* was (\d+)% (\w+)", Path(report).read_text())
     return int(found[1]) * (1 if found[2] == "lower" else -1)
 
 

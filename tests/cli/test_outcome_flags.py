@@ -43,7 +43,7 @@ def test_survival_from_file_to_risks(run, table, tmp_path):
     path, out, page = table(**SURVIVAL), tmp_path / "model.json", tmp_path / "fit.html"
     printed = run("fit", path, *COX, "--strata", "site", "--out", out, "--report", page).out
     assert "hazard ratio" in printed
-    assert all(word in page.read_text() for word in ["Hazard ratio", "C-index", "had the event"])
+    assert all(word in page.read_text() for word in ["Hazard ratio", "Harrell", "had the event"])
     y = np.column_stack([SURVIVAL["days"], SURVIVAL["status"]])
     expected = PriorCox().fit(X, y, strata=SURVIVAL["site"])
     risks = pd.read_csv(io.StringIO(run("predict", out, path, "--horizon", 30, 182.5).out))
@@ -83,7 +83,7 @@ def test_a_family_from_file_to_report(run, table, tmp_path, family):
         page,
         *flags,
     )
-    assert ("Log loss" if family == "ordinal" else "Deviance") in page.read_text()
+    assert ("log loss" if family == "ordinal" else "deviance") in page.read_text()
     assert "atio" in page.read_text()
 
 

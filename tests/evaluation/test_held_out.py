@@ -9,11 +9,12 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 
 from robust_priors import PriorClassifier, PriorRegressor
+from robust_priors.evaluation.follow_up import FollowUp
 from robust_priors.evaluation.held_out import HeldOut, hold_out
 from robust_priors.evaluation.lineup import BASELINE, NO_PREDICTORS, rivals
+from robust_priors.evaluation.risk_curves import calibration_curve
 from robust_priors.evaluation.rows import Rows
 from robust_priors.evaluation.scoring import Scorer
-from robust_priors.report.held_out_plots import calibration_bins
 
 
 def test_predictions_are_those_of_nested_cross_validation():
@@ -92,6 +93,7 @@ def test_copies_within_a_group_do_not_shrink_the_error_of_a_gain(copies):
 def test_calibration_keeps_equal_probabilities_together():
     chance = np.repeat([0.2, 0.8], 50)
     happened = np.repeat([1.0, 0.0, 1.0, 0.0], [5, 45, 30, 20])
-    predicted, observed, low, high = calibration_bins(chance, happened, np.ones(100)).T
+    curve = calibration_curve(chance, FollowUp.complete(happened, np.ones(100)))
+    predicted, observed, low, high = curve.to_numpy().T
     assert_allclose([predicted, observed], [[0.2, 0.8], [0.1, 0.6]])
     assert ((low < observed) & (observed < high)).all()

@@ -54,13 +54,13 @@ def test_a_clinician_updates_a_score_from_a_workbook(run):
     PATIENTS.rename(columns=str.title).to_excel("ward.xlsx", startrow=2, index=False)
     run("fit", "ward.xlsx", *FIT[2:], "--prior", "published_score.csv")
     page = Page()
-    for phrase in ("80 rows of ward.xlsx", "'Patient', which looks like", "Imputed 5", "Calibrat"):
+    for phrase in ("28 in 80 rows", "'Patient', which looks like", "Imputed 5", "Calibrat"):
         assert phrase in page.text
     assert ["Column", "Published", "Recalibrated", "Updated"] in page.rows
     assert page.numbers("(intercept)")[0] == -11.7
     (age, new_age, _), (diabetes, new_diabetes, _) = map(page.numbers, ["Age", "Diabetes=yes"])
     assert new_age / age == pytest.approx(new_diabetes / diabetes, rel=0.01)
-    assert page.numbers("Updated")[0] < page.numbers("No predictors")[0]
+    assert page.numbers("Updated")[1] < page.numbers("No predictors")[1]
 
 
 def test_the_published_score_is_judged_as_it_stands(run):
@@ -73,7 +73,7 @@ def test_the_published_score_is_judged_as_it_stands(run):
     chance = expit(-5 + 0.05 * rows["age"] + rows["smoking"].map(points))
     truth = rows["readmitted"] == "yes"
     expected = [log_loss(truth, chance), brier_score_loss(truth, chance)]
-    assert Page().numbers("Published")[:2] == pytest.approx(expected, abs=5e-4)
+    assert Page().numbers("Published")[1:3] == pytest.approx(expected, abs=5e-4)
 
 
 @pytest.mark.parametrize(

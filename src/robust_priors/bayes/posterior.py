@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robust_priors._messages import InputError
 from robust_priors._typing import Floats
 from robust_priors.bayes.model import Belief, Schedule, Shrinkage
 from robust_priors.bayes.quadrature import ScaleGrid
@@ -118,7 +119,7 @@ def _refuse_improper(table: Floats, rank: int) -> None:
     n_rows = len(table)
     centred = np.abs(table.mean(axis=0)) <= _CENTRED * np.sqrt(column_squares(table) / n_rows)
     if centred.all() and rank >= n_rows - 1:
-        raise ValueError(
+        raise InputError(
             f"X and y are centred and X has rank {n_rows - 1} in {n_rows} rows, so without an "
             "intercept the fit is exact and the posterior is improper. Pass fit_intercept=True, "
             "which integrates the intercept out."

@@ -8,14 +8,16 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from robust_priors import __version__
-from robust_priors._messages import MissingExtraError, RangeWarning
+from robust_priors._messages import InputError, MissingExtraError, RangeWarning
 from robust_priors.cli.betas import betas
 from robust_priors.cli.bids import bids
 from robust_priors.cli.compare import compare
+from robust_priors.cli.export import export
 from robust_priors.cli.fit import fit
 from robust_priors.cli.predict import predict
 from robust_priors.cli.reproduce import reproduce
 from robust_priors.cli.terminal import printable
+from robust_priors.cli.validate import validate
 
 _USER_MISTAKE = 2
 _INTERRUPTED = 130
@@ -26,7 +28,7 @@ app = App(
     version=__version__,
     default_parameter=Parameter(negative_iterable=(), negative_none=()),
 )
-for command in (fit, predict, compare, betas, bids, reproduce):
+for command in (fit, predict, validate, export, compare, betas, bids, reproduce):
     app.command(command)
 
 
@@ -44,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return run(*bound.args, **bound.kwargs) or 0
     except BrokenPipeError:
         return 0
-    except (CycloptsError, ValueError, OSError, MissingExtraError) as error:
+    except (CycloptsError, InputError, OSError, MissingExtraError) as error:
         notices.error("Error: %s", printable(_explain(error)))
         return _USER_MISTAKE
     except KeyboardInterrupt:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from robust_priors import __version__
-from robust_priors._messages import MissingExtraError, require
+from robust_priors._messages import InputError, MissingExtraError, require
 from robust_priors.cli.options import Names, Switch
 from robust_priors.cli.runs import Modelling, process_run
 from robust_priors.cli.terminal import printable, say
@@ -148,7 +148,7 @@ def _describe_dataset(out_dir: Path, inputs: set[Path]) -> None:
 
     path = out_dir / "dataset_description.json"
     if out_dir in inputs or (path.exists() and f'"{_NAME}"'.encode() not in path.read_bytes()):
-        raise ValueError(f"{out_dir} holds another data set. Choose a folder of its own.")
+        raise InputError(f"{out_dir} holds another data set. Choose a folder of its own.")
     out_dir.mkdir(parents=True, exist_ok=True)
     description = {
         "Name": "Single-trial betas",

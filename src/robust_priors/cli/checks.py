@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from robust_priors._messages import listing
+from robust_priors._messages import InputError, listing
 from robust_priors._typing import Floats
 from robust_priors.estimators.outliers import (
     abridged,
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 # Standard errors by which the data must oppose all stated signs together, or a single one.
 _ALL_CONTRADICTED, _ONE_CONTRADICTED = 2.0, 3.0
+# Standard deviations of a score on a log scale: few real ones pass the first, and none the second.
+_WIDE_SCORE, _ABSURD_SCORE = 2.0, 8.0
 
 _notices = logging.getLogger(__name__)
 
@@ -73,6 +75,26 @@ def report_units(rows: "Rows", classifying: bool) -> None:
         reading, other = f"relative weights, worth {total} observations", "counts"
     doubt = f" If they are not, say --weight-kind {other}." if rows.weight_kind == "auto" else ""
     _notices.warning("Read the weights as %s.%s", reading, doubt)
+
+
+def report_pasted_ratios(prior: Fixed, rows: "Rows", target: Target) -> None:
+    """Point out coefficients that make far more sense as ratios, and refuse absurd ones."""
+    values = np.array(list(prior.coef.values()))
+    if (target.classes is None and not target.family) or values.ndim > 1 or (values < 0).any():
+        return
+    logs = np.log(values, out=np.zeros_like(values), where=values > 0)
+    as_given, as_ratios = (_centred(rows, list(prior.coef)) @ np.array([values, logs]).T).std(
+        axis=0
+    )
+    if as_given < _WIDE_SCORE or as_ratios > min(_WIDE_SCORE, as_given / 2):
+        return
+    message = (
+        "The prior's coefficients are all positive and very large, as if they were ratios. If so, "
+        "name their column odds_ratio, hazard_ratio or rate_ratio instead of coef."
+    )
+    if as_given > _ABSURD_SCORE:
+        raise InputError(message)
+    _notices.warning(message)
 
 
 def report_contrary_prior(prior: Fixed, rows: "Rows", target: Target) -> None:

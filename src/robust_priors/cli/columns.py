@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import listing
+from robust_priors._messages import InputError, listing
 from robust_priors.cli.options import Question, Reading
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.labels import report_lone_labels
@@ -46,7 +46,7 @@ def select(cells: Cells, question: Question, mentions: Mentions) -> Selection:
     if dropped := [find(name) for name in question.drop or ()]:
         _notices.info("Left out %s, as asked.", listing(dropped))
     for name in needed:
-        cells = _without(cells, cells.gaps(name), f"no value of {name!r}")
+        cells = with_values(cells, name)
 
     others = [name for name in cells.table.cells.columns if name not in {*needed, *aside}]
     wanted = {*mentions.levels(others), *map(find, question.categorical or ())}
@@ -68,6 +68,11 @@ def select(cells: Cells, question: Question, mentions: Mentions) -> Selection:
     if question.missing != "impute" and predictors:
         cells = _complete(cells, predictors, question.missing)
     return Selection(cells, predictors, groups)
+
+
+def with_values(cells: Cells, name: str) -> Cells:
+    """Drop, aloud, the rows in which a column is empty."""
+    return _without(cells, cells.gaps(name), f"no value of {name!r}")
 
 
 def _flaw(cells: Cells, name: str, is_subject: bool) -> str | None:
@@ -95,7 +100,7 @@ def _complete(cells: Cells, predictors: Sequence[str], missing: str) -> Cells:
     gaps = pd.DataFrame({name: cells.gaps(name) for name in predictors})
     if missing == "error" and gaps.any(axis=None):
         row, column = np.argwhere(gaps)[0]
-        raise ValueError(
+        raise InputError(
             f"{cells.table.source}, row {gaps.index[row]}, column {predictors[column]!r} is empty. "
             "Fill it in, or use --missing impute or --missing drop."
         )
@@ -104,7 +109,7 @@ def _complete(cells: Cells, predictors: Sequence[str], missing: str) -> Cells:
 
 def _without(cells: Cells, dropped: "pd.Series[bool]", reason: str) -> Cells:
     if dropped.all():
-        raise ValueError(f"Every row of {cells.table.source} has {reason}.")
+        raise InputError(f"Every row of {cells.table.source} has {reason}.")
     if not dropped.any():
         return cells
     rows = dropped.index[dropped]

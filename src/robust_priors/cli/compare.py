@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from robust_priors._messages import InputError
 from robust_priors.cli.options import Question, Reading, Switch, TablePath
 from robust_priors.cli.terminal import say, show_table
 
@@ -60,7 +61,7 @@ def compare(
 
     check_outputs([out, report], [table, *question.prior_files])
     if paired and (question.offset or question.exposure or question.event):
-        raise ValueError("--paired takes no --offset, --exposure or --event.")
+        raise InputError("--paired takes no --offset, --exposure or --event.")
     training = prepare(table, replace(question, family="gaussian") if paired else question, reading)
     task: Task = "paired" if paired else training.task
     results = learning_curves.compare(

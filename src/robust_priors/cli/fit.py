@@ -10,6 +10,10 @@ from robust_priors.cli.tuning import Tuning
 
 if TYPE_CHECKING:
     from robust_priors.cli.training import Training
+    from robust_priors.evaluation.rows import Rows
+
+# Testing takes ten more fits, which on a larger table are no longer done at once.
+_MOST_CELLS_TO_TEST = 20_000
 
 
 def fit(
@@ -109,16 +113,18 @@ def _record(model: Any, training: "Training") -> dict[str, Any]:
 def _describe(model: Any, training: "Training") -> None:
     from robust_priors.report import wording
 
-    events = (
-        f", with {training.rows.y[:, 1].sum():,.0f} events" if training.task == "survival" else ""
-    )
+    classes = getattr(model, "classes_", ())
+    rows = training.rows.counted(len(classes) > 0)
+    events = f", with {rows.y[:, 1].sum():,.0f} events" if training.task == "survival" else ""
     task = "Cox regression" if events else training.task.capitalize()
     say(f"{task} of {training.target.name!r} on {len(training.X):,} rows{events}.")
-    say(wording.coefficient_meaning(model))
+    if len(classes):
+        say(wording.sample_summary(rows.as_read_by(model), classes))
+    for sentence in _performance(model, rows):
+        say(sentence)
     say()
-    table = wording.coefficient_table(model)
-    if training.target.family:
-        table = wording.with_ratios(table, model)
+    say(wording.coefficient_meaning(model))
+    table = wording.model_table(model)
     show_table([*table.index.names, *table], table.reset_index().values, table.index.nlevels)
     say()
     for coding in training.provenance.codings:
@@ -129,3 +135,21 @@ def _describe(model: Any, training: "Training") -> None:
         say("Coefficients were pulled toward these priors, each with its share:")
         for share in shares:
             say(f"  {share}")
+    if learned := wording.learned_priors(model):
+        say(learned)
+
+
+def _performance(model: Any, rows: "Rows") -> list[str]:
+    from robust_priors.evaluation.held_out import hold_out
+    from robust_priors.report import performance
+
+    if len(rows.y) * model.coef_.size > _MOST_CELLS_TO_TEST:
+        return ["Add --report to test the model on rows that it has not seen."]
+    if (held_out := hold_out({"model": model}, rows, model.random_state)) is None:
+        return ["The rows or groups are too few to test the model on some that it has not seen."]
+    found = held_out.validation("model", getattr(model, "classes_", ()))
+    return [
+        "On rows that it had not seen, in cross-validation:",
+        *(f"  {sentence}" for sentence in performance.headline(found)),
+        *performance.too_few_events(found, model.coef_.size),
+    ]

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from cyclopts import Group, Parameter, validators
 
-from robust_priors._messages import suggestion
+from robust_priors._messages import InputError, suggestion
 
 TablePath: TypeAlias = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 Names: TypeAlias = Annotated[list[str] | None, Parameter(consume_multiple=True)]
@@ -49,7 +49,7 @@ class Reading:
         for entry in self.na or ():
             position, code = names.split(entry) or (0, None)
             if code is None and re.match(r"\w.*=", entry):
-                raise ValueError(f"--na {entry!r} names no column. {suggestion(entry, columns)}")
+                raise InputError(f"--na {entry!r} names no column. {suggestion(entry, columns)}")
             for name in columns if code is None else [columns[position]]:
                 codes[name].append(entry if code is None else code)
         return dict(codes)
@@ -139,5 +139,5 @@ def assignments(flag: str, entries: Sequence[str] | None) -> dict[str, str]:
     """Split entries of the form COLUMN=VALUE."""
     for entry in entries or ():
         if "=" not in entry:
-            raise ValueError(f"{flag} takes COLUMN=VALUE, not {entry!r}.")
+            raise InputError(f"{flag} takes COLUMN=VALUE, not {entry!r}.")
     return dict(entry.rsplit("=", 1) for entry in entries or ())

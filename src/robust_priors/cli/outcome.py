@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import skew
 
+from robust_priors._messages import InputError
 from robust_priors._typing import Floats
 from robust_priors.cli.options import Question
 from robust_priors.io.target import Target, read_events, read_target, with_order
@@ -27,19 +28,19 @@ _notices = logging.getLogger(__name__)
 def with_family(question: Question) -> Question:
     """Settle the family that other flags imply, and refuse those that contradict it."""
     if question.strata and not question.event:
-        raise ValueError("--strata is for survival, and needs --event.")
+        raise InputError("--strata is for survival, and needs --event.")
     if question.event and (question.family or question.order or question.exposure):
-        raise ValueError(
+        raise InputError(
             "--event makes a Cox model, which takes no --family, --order or --exposure."
         )
     if question.order and question.family not in {None, "ordinal"}:
-        raise ValueError("--order is for --family ordinal.")
+        raise InputError("--order is for --family ordinal.")
     if question.order:
         question = replace(question, family="ordinal")
     if not question.exposure or question.family in _COUNTS:
         return question
     if question.family:
-        raise ValueError("--exposure is for counts. Use --family poisson, or --offset.")
+        raise InputError("--exposure is for counts. Use --family poisson, or --offset.")
     _notices.warning("With an exposure, the target is taken as counts (--family poisson).")
     return replace(question, family="poisson")
 
@@ -62,12 +63,12 @@ def read_outcome(cells: Cells, question: Question) -> Target:
         cells.require(name, (values >= 0) & (values <= 1), "is no share from 0 to 1 (76% is 0.76)")
     classify = None if family is None else family in {"binomial", "ordinal"} and not shares
     if family == "ordinal" and question.positive is not None:
-        raise ValueError("An ordinal target has no --positive class. Give its --order.")
+        raise InputError("An ordinal target has no --positive class. Give its --order.")
     target = read_target(cells, name, classify=classify, positive=question.positive)
     if family == "ordinal":
         return replace(with_order(cells, target, question.order), family=family)
     if question.offset and target.classes is not None and len(target.classes) > 2:
-        raise ValueError(f"--offset takes one column, which cannot serve the classes of {name!r}.")
+        raise InputError(f"--offset takes one column, which cannot serve the classes of {name!r}.")
     return (
         replace(target, family=family)
         if target.classes is None and family != "gaussian"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from robust_priors._messages import suggestion
+from robust_priors._messages import InputError, suggestion
 from robust_priors._typing import Floats, Indices
 from robust_priors.cli import checks
 from robust_priors.cli.columns import read_cells, select
@@ -16,13 +16,14 @@ from robust_priors.cli.notices import recorded_notices
 from robust_priors.cli.options import Question, Reading, assignments
 from robust_priors.cli.outcome import read_outcome, suggest_family, with_family
 from robust_priors.estimators.arguments import NAMED_PRIORS
-from robust_priors.io.prior_files import PriorFile, read_prior_file
+from robust_priors.io.prior_files import read_prior_file, restated_score
 from robust_priors.io.target import Target
 from robust_priors.report.provenance import Provenance
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.encoding import Encoded
 from robust_priors.tables.features import Column, ColumnNames
 from robust_priors.tables.learning import Mentions, learn_encoding
+from robust_priors.tables.published import Published
 
 if TYPE_CHECKING:
     from robust_priors.evaluation.lineup import Task
@@ -81,7 +82,7 @@ def prepare(
     with recorded_notices() as notices:
         cells = read_cells(path, question, reading)
         header = list(cells.table.cells.columns)
-        files = {i: p.beside(header) for i, p in enumerate(priors) if isinstance(p, PriorFile)}
+        files = {i: p.beside(header) for i, p in enumerate(priors) if isinstance(p, Published)}
         given = [name for file in files.values() for name in file.coef]
         mentions = Mentions(given, [*signs, *named], _references(question.reference, header))
         cells, predictors, groups = select(cells, question, mentions)
@@ -100,7 +101,9 @@ def prepare(
         checks.report_units(rows, target.classes is not None)
         checks.report_contrary_signs(directions, rows, target)
         for position, file in files.items():
-            priors[position] = file.as_fixed(encoding, target)
+            priors[position] = restated_score(file, encoding, target)
+            if not file.ratio:
+                checks.report_pasted_ratios(priors[position], rows, target)
             checks.report_contrary_prior(priors[position], rows, target)
     codings = list(filter(None, map(Column.describe, encoding.columns)))
     sources = [file.name for file in question.prior_files]
@@ -126,7 +129,7 @@ def _references(entries: Sequence[str] | None, header: Sequence[str]) -> dict[st
         position, level = names.split(entry) or (0, None)
         if level is None:
             hint = "" if names.split(entry) else suggestion(entry.partition("=")[0], header)
-            raise ValueError(f"--reference takes COLUMN=LEVEL, not {entry!r}. {hint}")
+            raise InputError(f"--reference takes COLUMN=LEVEL, not {entry!r}. {hint}")
         references[header[position]] = level
     return references
 
@@ -137,7 +140,10 @@ def _rows(
     # Imported here so that a table is read, and perhaps refused, before scikit-learn loads.
     from robust_priors.evaluation.rows import Rows
 
-    weights, numbers = _weights(cells, question), _groups(cells, groups, question)
+    weights, numbers = (
+        _weights(cells, question),
+        read_groups(cells, groups, asked=bool(question.groups)),
+    )
     trials = target.family == "binomial" and weights is not None and question.weight_kind == "auto"
     strata = (
         np.array(cells.labels(cells.table.find(question.strata)), str) if question.strata else None
@@ -156,15 +162,16 @@ def _weights(cells: Cells, question: Question) -> Floats | None:
     if question.weight_kind == "counts":
         cells.require(name, weights % 1 == 0, "is not a count")
     if not weights.any():
-        raise ValueError(f"Every weight in column {name!r} is zero.")
+        raise InputError(f"Every weight in column {name!r} is zero.")
     return weights
 
 
-def _groups(cells: Cells, name: str | None, question: Question) -> Indices | None:
+def read_groups(cells: Cells, name: str | None, *, asked: bool) -> Indices | None:
+    """Return the groups of a column, which must be complete if the user `asked` for it."""
     if name is None:
         return None
     groups = cells.labels(name).factorize()[0]
-    if question.groups:
+    if asked:
         cells.require(name, groups >= 0, "names no group")
     # A row without an identifier is a subject of its own.
     return np.where(groups < 0, groups.max() + np.cumsum(groups < 0), groups)
@@ -173,16 +180,16 @@ def _groups(cells: Cells, name: str | None, question: Question) -> Indices | Non
 def _directions(signs: Mapping[str, str]) -> dict[str, int]:
     for name, sign in signs.items():
         if sign.strip() not in _SIGNS:
-            raise ValueError(f"The direction of {name!r} must be + or -, not {sign!r}.")
+            raise InputError(f"The direction of {name!r} must be + or -, not {sign!r}.")
     return {name: _SIGNS[sign.strip()] for name, sign in signs.items()}
 
 
-def _read_prior(entry: str) -> str | PriorFile:
+def _read_prior(entry: str) -> str | Published:
     names = ["auto", *NAMED_PRIORS]
     if (name := entry.lower().replace("-", "_")) in names:
         return name
     if not Path(entry).is_file():
-        raise ValueError(
+        raise InputError(
             f"--prior {entry!r} is no prior's name and no file. {suggestion(entry, names)}"
         )
     return read_prior_file(Path(entry))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
+from robust_priors._messages import InputError
 from robust_priors.cli.options import Names, Switch, assignments
 from robust_priors.tables.names import match_name, name_key
 
@@ -98,7 +99,7 @@ class Tuning:
             training.task
         ]
         if self.bayes and kind == "Cox":
-            raise ValueError("--event cannot be combined with --bayes.")
+            raise InputError("--event cannot be combined with --bayes.")
         model = getattr(robust_priors, ("Bayesian" if self.bayes else "Prior") + kind)()
         given = vars(self) | training.settings | {"prior": training.prior}
         given = {key: value for key, value in given.items() if value is not None and key != "bayes"}
@@ -106,7 +107,7 @@ class Tuning:
             del given["fit_intercept"]
         accepted = model.get_params().keys()
         for key in [*(given.keys() - accepted), *(training.row_flags if self.bayes else ())]:
-            raise ValueError(f"--{key.replace('_', '-')} {self._misfit(key)}.")
+            raise InputError(f"--{key.replace('_', '-')} {self._misfit(key)}.")
         given |= self._parsed(training)
         if self.bayes and given.get("prior", "auto") == "auto":
             given["prior"] = "tallying" if training.directions else "zero"
@@ -154,7 +155,7 @@ def _pair(entry: str, columns: list[str]) -> tuple[str, str]:
     """Split A:B at the colon that ends a column's name, which may hold colons itself."""
     ends = [end for end, letter in enumerate(entry) if letter == ":"]
     if not ends:
-        raise ValueError(f"--interactions takes pairs of columns as A:B, not {entry!r}.")
+        raise InputError(f"--interactions takes pairs of columns as A:B, not {entry!r}.")
     keys = set(map(name_key, columns))
     end = next((end for end in ends if name_key(entry[:end]) in keys), ends[0])
     return _column(entry[:end], columns), _column(entry[end + 1 :], columns)
@@ -165,4 +166,4 @@ def _span(text: str) -> list[float | None]:
         lower, upper = text.split(":")
         return [float(end) if end.strip() else None for end in (lower, upper)]
     except ValueError as error:
-        raise ValueError(f"--bounds takes LOWER:UPPER, such as 0:1 or 0:, not {text!r}.") from error
+        raise InputError(f"--bounds takes LOWER:UPPER, such as 0:1 or 0:, not {text!r}.") from error

@@ -109,6 +109,9 @@ def _pooled(fitted: Sequence[_Fitted], sample: Sample) -> Scored:
         return np.concatenate([getattr(record, name) for record in records])
 
     losses = [part.losses for part in parts]
+    predictions = losses[0].predictions and losses[0].predictions._replace(
+        eta=joined([each.predictions for each in losses], "eta")
+    )
     return Scored(
         Candidates(
             prior_of=np.concatenate(
@@ -122,7 +125,11 @@ def _pooled(fitted: Sequence[_Fitted], sample: Sample) -> Scored:
             },
         ),
         Losses(
-            *(joined(losses, name) for name in ("mean", "standard_error", "hit_iteration_limit"))
+            **{
+                name: joined(losses, name)
+                for name in ("mean", "standard_error", "hit_iteration_limit")
+            },
+            predictions=predictions,
         ),
         _beliefs(fitted, sample),
         parts[0].gridded,

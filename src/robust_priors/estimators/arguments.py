@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from robust_priors import priors
-from robust_priors._messages import suggestion
+from robust_priors._messages import InputError, suggestion
 from robust_priors._typing import Floats
 from robust_priors.priors import Cautious, Fixed, Prior
 from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.tables.encoding import Encoding
 from robust_priors.tables.frames import columns_of, is_frame
 from robust_priors.tables.learning import Mentions
+from robust_priors.tables.published import as_published
 
 NAMED_PRIORS: dict[str, Prior] = {
     prior.name: prior
@@ -43,6 +44,8 @@ class Columns:
         if self.encoding is None:
             return entries
         features, entries = self.encoding.features, {str(k): v for k, v in entries.items()}
+        if argument == "se":
+            return features.restated(argument, entries, np.hypot)[0]
         if argument not in {"prior", "directions"}:
             return features.respelled(argument, entries, whole=True)
         restated = features.restated(argument, entries)[0]
@@ -58,7 +61,7 @@ class Columns:
             if self.labels is None
             else suggestion(label, self.labels)
         )
-        raise ValueError(f"{argument} names {label!r}, which is not a column of X. {hint}")
+        raise InputError(f"{argument} names {label!r}, which is not a column of X. {hint}")
 
     def values(self, argument: str, given: Any, default: float, n_responses: int = 1) -> Floats:
         """Read an array, dict or Series as finite numbers shaped (responses, columns)."""
@@ -79,12 +82,12 @@ class Columns:
             for label, value in () if given is None else self.respelled(argument, given).items():
                 column = _as_floats(argument, value, expected)
                 if column.size not in sizes:
-                    raise ValueError(f"{argument} needs {expected}, but {label!r} is {value!r}.")
+                    raise InputError(f"{argument} needs {expected}, but {label!r} is {value!r}.")
                 table[:, self.position(argument, label)] = column
         else:
             table = np.atleast_2d(_as_floats(argument, given, expected))
             if table.shape[1:] != (self.count,) or len(table) not in sizes:
-                raise ValueError(f"{argument} needs {expected}, not shape {np.shape(given)}.")
+                raise InputError(f"{argument} needs {expected}, not shape {np.shape(given)}.")
         return (
             table
             if len(table) == n_responses
@@ -96,7 +99,7 @@ class Columns:
         if not holds.all():
             response, column = np.argwhere(~holds)[0]
             label = int(column) if self.labels is None else self.labels[column]
-            raise ValueError(
+            raise InputError(
                 f"{argument} must be {condition}, "
                 f"but it is {table[response, column]:g} for column {label!r}."
             )
@@ -123,6 +126,8 @@ def mentions_of(model: Any) -> Mentions:
 def _labels(argument: Any) -> list[str]:
     if isinstance(argument, list | tuple):
         return [label for item in argument if not isinstance(item, Real) for label in _labels(item)]
+    if published := as_published(argument):
+        return list(published.coef)
     if isinstance(argument, Fixed | Cautious):
         return _labels(argument.coef if isinstance(argument, Fixed) else argument.heuristic)
     return [str(label) for label, _ in columns_of(argument).items()] if is_named(argument) else []
@@ -151,7 +156,7 @@ def resolve_penalty_factor(factor: Any, columns: Columns) -> Floats | MatrixPena
         factor = [_in_order(entry, list(entries)) for entry in entries.values()]
     matrix = _as_floats("penalty_factor", factor, "a square matrix")
     if matrix.shape != (columns.count, columns.count) or not np.isfinite(matrix).all():
-        raise ValueError(
+        raise InputError(
             f"A penalty_factor matrix needs finite numbers in the shape "
             f"{(columns.count, columns.count)}; its shape is {matrix.shape}."
         )
@@ -159,7 +164,7 @@ def resolve_penalty_factor(factor: Any, columns: Columns) -> Floats | MatrixPena
         order = np.argsort([columns.position("penalty_factor", label) for label in entries])
         matrix = matrix[np.ix_(order, order)]
     if np.abs(matrix - matrix.T).max() > 1e-8 * np.abs(matrix).max():
-        raise ValueError("A penalty_factor matrix must be symmetric.")
+        raise InputError("A penalty_factor matrix must be symmetric.")
     return MatrixPenalty.of(matrix)
 
 
@@ -169,7 +174,7 @@ def resolve_bounds(bounds: Any, columns: Columns, n_responses: int) -> tuple[Flo
         return None
     pairs = list(dict(bounds).values()) if is_named(bounds) else [bounds]
     if not all(isinstance(pair, Sized) and len(pair) == 2 for pair in pairs):
-        raise ValueError(f"bounds must be (lower, upper) or a dict of such pairs, not {bounds!r}.")
+        raise InputError(f"bounds must be (lower, upper) or a dict of such pairs, not {bounds!r}.")
     sides = []
     for side, default in enumerate((-np.inf, np.inf)):
         given: Any = (
@@ -196,7 +201,7 @@ def resolve_thetas(theta: Any) -> Floats | None:
     expected = "a number from 0 to inf, a sequence of them, or None"
     thetas = np.array(_as_floats("theta", theta, expected), ndmin=1)
     if thetas.ndim > 1 or not thetas.size or not (thetas >= 0).all():
-        raise ValueError(f"theta must be {expected}, not {theta!r}.")
+        raise InputError(f"theta must be {expected}, not {theta!r}.")
     return thetas
 
 
@@ -204,31 +209,46 @@ def resolve_priors(prior: Any, columns: Columns, directions: Floats) -> list[Pri
     """Return the candidate priors, with any fixed coefficients in the order of the columns."""
     if lists_priors(prior, len(directions)):
         if not prior:
-            raise ValueError("prior is an empty list; give at least one prior.")
+            raise InputError("prior is an empty list; give at least one prior.")
         return [one for item in prior for one in resolve_priors(item, columns, directions)]
     if isinstance(prior, str):
         if prior == "auto":
             return automatic_priors(directed=bool(directions.any()))
         if prior not in NAMED_PRIORS:
             hint = suggestion(prior, ["auto", *NAMED_PRIORS])
-            raise ValueError(f"There is no prior named {prior!r}. {hint}")
+            raise InputError(f"There is no prior named {prior!r}. {hint}")
         return [NAMED_PRIORS[prior]]
     if not (hasattr(prior, "learn") and hasattr(prior, "name")):
         if not (is_named(prior) or np.ndim(prior)):
-            raise ValueError(
+            raise InputError(
                 "prior must be a name, coefficients, an object with a name and a learn method, "
                 f"or a list of those, not {prior!r}."
             )
-        prior = Fixed(prior)
+        names = columns.encoding.names if columns.encoding else columns.labels or ()
+        published = as_published(prior, names)
+        prior = published.as_fixed() if published else Fixed(prior)
     return [_by_position(prior, columns, len(directions))]
 
 
 def _by_position(prior: Prior, columns: Columns, n_responses: int) -> Prior:
     if isinstance(prior, Fixed):
-        return replace(prior, coef=columns.values("prior", prior.coef, 0.0, n_responses))
+        coef, se = columns.values("prior", prior.coef, 0.0, n_responses), None
+        if prior.se is not None:
+            se = columns.table("se", prior.se, np.nan, n_responses)
+            columns.require("se", se, ~((se < 0) | np.isinf(se)), "finite and at least 0")
+        return replace(prior, coef=coef, se=se)
     if isinstance(prior, Cautious):
         return replace(prior, heuristic=_by_position(prior.heuristic, columns, n_responses))
     return prior
+
+
+def with_rivals(scores: Sequence[Any]) -> list[Prior]:
+    """Return given coefficients, whose new columns move freely; each recalibrated; and zero."""
+    given = [
+        replace(score, se=np.full(score.coef.shape, np.nan)) if score.se is None else score
+        for score in scores
+    ]
+    return [*given, *(replace(s, rescale=True, name="recalibrated") for s in given), priors.Zero()]
 
 
 def lists_priors(prior: Any, n_responses: int) -> bool:
@@ -276,4 +296,4 @@ def _as_floats(argument: str, values: Any, expected: str) -> Floats:
     try:
         return np.asarray(values, dtype=np.float64)
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{argument} needs {expected}, not {values!r}.") from error
+        raise InputError(f"{argument} needs {expected}, not {values!r}.") from error

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from robust_priors._messages import check_choice, check_positive
+from robust_priors._messages import InputError, check_choice, check_positive
 from robust_priors._parallel import one_blas_thread
 from robust_priors._typing import Floats, Indices
 from robust_priors.curves.search import search_curves
@@ -21,7 +21,7 @@ from robust_priors.curves.terms import Curves
 from robust_priors.estimators import arguments, inputs, predictors, shapes
 from robust_priors.estimators.observations import Observations, Response
 from robust_priors.estimators.outliers import suspects, warn_of_outliers, without_suspects
-from robust_priors.priors import Fixed, Zero
+from robust_priors.priors import Fixed
 from robust_priors.selection.folds import Folds
 from robust_priors.selection.ranges import Extremes
 from robust_priors.selection.search import Search, search
@@ -111,8 +111,9 @@ class PriorModel(BaseEstimator):
         thetas = arguments.resolve_thetas(self.theta)
         plan = self._plan(columns, len(response.loss.y), thetas)
         hedged = self._hedges(plan)
+        only_score = hedged and len(plan.priors) == 1
         if hedged:
-            plan = replace(plan, priors=[*plan.priors, Zero()])
+            plan = replace(plan, priors=arguments.with_rivals(plan.priors))
         selecting = bool(thetas is None or np.ndim(self.theta) or len(plan.priors) > 1)
         data = Observations.of(self, table, response, weights, offset, groups, selecting=selecting)
         request = shapes.resolve_request(self.smooth, self.interactions, table.columns)
@@ -151,10 +152,11 @@ class PriorModel(BaseEstimator):
         if plan.bounds:
             # An average of allowed coefficients can round to just outside.
             self.coef_ = np.clip(self.coef_, *(self._shaped(side, 0) for side in plan.bounds))
-        if hedged:
+        if only_score:
             self.prior_coef_ = self._shaped(fits.first_centre, 0)
         self._store_curves(curves, data.sample.given)
         self._learn_nuisance(data.sample)
+        self._learn_spread(result, data.sample, folds)
         return self
 
     def effects(self, X: Any) -> pd.DataFrame:
@@ -228,6 +230,9 @@ class PriorModel(BaseEstimator):
         """Estimate what the family has beside its coefficients, now that those are known."""
         raise NotImplementedError
 
+    def _learn_spread(self, result: Search | None, sample: Sample, folds: Folds) -> None:
+        """Keep what prediction intervals need, if the estimator has any."""
+
     def _fitted_predictor(self, sample: Sample) -> Floats:
         """Return the training rows' linear predictor: (predictors, rows)."""
         coef = np.atleast_2d(self.coef_)
@@ -269,7 +274,7 @@ class PriorModel(BaseEstimator):
         if offset is not None:
             eta += inputs.checked_offset(offset, values.shape[0], len(eta))
         elif self.needs_offset_:
-            raise ValueError("This model was fitted with an offset, so it needs one to predict.")
+            raise InputError("This model was fitted with an offset, so it needs one to predict.")
         return eta
 
     def _check_settings(self) -> None:
@@ -279,7 +284,7 @@ class PriorModel(BaseEstimator):
         check_choice("fit_intercept", self.fit_intercept, [True, False])
         check_choice("standardize", self.standardize, [True, False])
         if not (isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1):
-            raise ValueError(f"l1_ratio must be a number from 0 to 1, not {self.l1_ratio!r}.")
+            raise InputError(f"l1_ratio must be a number from 0 to 1, not {self.l1_ratio!r}.")
         check_positive("tol", self.tol)
         check_positive("max_iter", self.max_iter, whole=True)
 
@@ -299,15 +304,16 @@ class PriorModel(BaseEstimator):
         )
 
     def _hedges(self, plan: Plan) -> bool:
-        """Tell whether given coefficients get zero as a rival, so that wrong ones cost little.
+        """Tell whether given coefficients get rivals, so that wrong ones cost little.
 
-        A user who sets theta or select, or lists the candidates, gets exactly those. An L1
-        term asks which coefficients leave this prior, so it gets no rival either.
+        A user who sets theta or select, or lists other candidates or just one, gets exactly those.
+        An L1 term asks which coefficients leave this prior, so it gets no rival either.
         """
         if self.theta is not None or self.select is not None or self.l1_ratio:
             return False
         listed = arguments.lists_priors(self.prior, len(plan.directions))
-        return not listed and isinstance(plan.priors[0], Fixed) and not plan.priors[0].rescale
+        scores = all(isinstance(prior, Fixed) and not prior.rescale for prior in plan.priors)
+        return scores and listed == (len(plan.priors) > 1)
 
     def _store(self, fits: TargetFits, result: Search | None, names: list[str]) -> None:
         """Keep what was learned. Many targets have no `result`, and keep no paths."""
@@ -361,7 +367,7 @@ def _check_combination(plan: Plan, sample: Sample, *, curved: bool) -> None:
     }
     for name, present in conflicts.items():
         if present and isinstance(plan.penalty_factor, MatrixPenalty):
-            raise ValueError(
+            raise InputError(
                 f"A penalty_factor matrix is for plain ridge, and cannot be combined with {name}. "
                 "Give one factor for each column instead."
             )

@@ -8,11 +8,11 @@ from scipy.special import expit, log_expit
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from robust_priors._messages import listing
+from robust_priors._messages import InputError, checked_level, listing
 from robust_priors._typing import Floats
 from robust_priors.bayes import predictive
 from robust_priors.bayes.posterior import gaussian_posterior, logistic_posterior
-from robust_priors.estimators.bayesian_base import BayesianModel, checked_level
+from robust_priors.estimators.bayesian_base import BayesianModel
 from robust_priors.estimators.inputs import checked_numbers, encoded_classes
 
 
@@ -149,7 +149,7 @@ class BayesianClassifier(ClassifierMixin, BayesianModel):
     def _learn_response(self, y: NDArray[Any]) -> Floats:
         classes, _ = encoded_classes(y, np.ones(len(y), dtype=bool))
         if len(classes) > 2:
-            raise ValueError(
+            raise InputError(
                 f"Only binary classification is supported by the Bayesian model, but y has the "
                 f"classes {listing(classes)}. Fit one class against the rest."
             )
@@ -159,7 +159,7 @@ class BayesianClassifier(ClassifierMixin, BayesianModel):
     def _response(self, y: NDArray[Any]) -> Floats:
         known = np.isin(y, self.classes_)
         if not known.all():
-            raise ValueError(f"y is none of {listing(self.classes_)} in row {known.argmin()}.")
+            raise InputError(f"y is none of {listing(self.classes_)} in row {known.argmin()}.")
         return (y == self.classes_[1]).astype(float)
 
     def _shaped(self, values: Floats) -> Floats:

@@ -1,8 +1,8 @@
 """What `BayesianRegressor` and `BayesianClassifier` share."""
 
+import logging
 import warnings
 from collections.abc import Callable
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from robust_priors._messages import check_choice, check_positive, require
+from robust_priors._messages import InputError, check_choice, check_positive, checked_level, require
 from robust_priors._typing import Floats
 from robust_priors.bayes.diagnostics import LEAST_DRAWS, mixing
 from robust_priors.bayes.model import Belief, Schedule, Shrinkage
@@ -94,7 +94,7 @@ class BayesianModel(BaseEstimator):
         belief = self._belief(columns)
         response = self._learn_response(inputs.checked_target(y, len(features)))
         if len(response) < 2:
-            raise ValueError("A Bayesian model needs at least 2 rows, but X has 1 sample.")
+            raise InputError("A Bayesian model needs at least 2 rows, but X has 1 sample.")
         rows = np.arange(len(response)) if rows is None else rows
         slips = suspects(features, extent)
         warn_of_outliers(
@@ -208,7 +208,7 @@ class BayesianModel(BaseEstimator):
         check_positive("chains", self.chains, whole=True)
         check_positive("draws", self.draws, whole=True)
         if self.draws < LEAST_DRAWS:
-            raise ValueError(f"draws must be at least {LEAST_DRAWS}, not {self.draws}.")
+            raise InputError(f"draws must be at least {LEAST_DRAWS}, not {self.draws}.")
 
     def _belief(self, columns: arguments.Columns) -> Belief:
         directions = arguments.resolve_directions(self.directions, columns)
@@ -219,13 +219,17 @@ class BayesianModel(BaseEstimator):
                 unsigned = directions[0] == 0
                 return Belief(shrinkage, zeros, directions[0] + unsigned, True, unsigned)
             case [Zero() | Fixed()] if directions.any():
-                raise ValueError('A Bayesian model uses directions only with prior="tallying".')
+                raise InputError('A Bayesian model uses directions only with prior="tallying".')
             case [Zero()]:
                 centre, pattern = zeros, zeros
-            case [Fixed(coef=coef, rescale=rescale)]:
+            case [Fixed(coef=coef, rescale=rescale, se=se)]:
+                if se is not None:
+                    logging.getLogger(__name__).warning(
+                        "A Bayesian model takes the prior's coefficients, not their precision."
+                    )
                 centre, pattern = (zeros, coef[0]) if rescale else (coef[0], zeros)
             case _:
-                raise ValueError(
+                raise InputError(
                     f"A Bayesian model cannot take prior={self.prior!r}: a centre that is learned "
                     "or chosen from the training rows would count them twice. "
                     'Use "zero", "tallying" or fixed coefficients.'
@@ -243,7 +247,7 @@ class BayesianModel(BaseEstimator):
         if X is None and y is None and hasattr(self, "_training"):
             return self._training
         if X is None or y is None:
-            raise ValueError("Pass both X and y: a loaded model does not hold its training rows.")
+            raise InputError("Pass both X and y: a loaded model does not hold its training rows.")
         features = self._features(X)
         return features, self._response(inputs.checked_target(y, len(features)))
 
@@ -269,13 +273,6 @@ class BayesianModel(BaseEstimator):
                 MixingWarning,
                 stacklevel=3,
             )
-
-
-def checked_level(level: Any) -> float:
-    """Return an interval's probability, which must lie strictly between 0 and 1."""
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return float(level)
 
 
 def _seed(random_state: Any) -> int:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from robust_priors._messages import check_choice, listing
+from robust_priors._messages import InputError, check_choice, listing
 from robust_priors._typing import Floats
 from robust_priors.estimators.base import PriorModel
 from robust_priors.estimators.inputs import checked_target, encoded_classes, ordered_classes
@@ -169,7 +169,7 @@ class PriorClassifier(ClassifierMixin, PriorModel):
 
             loss = sample.loss.take(np.arange(len(sample.weights)))
             if loss.n_nuisance + 1 < len(self.classes_):
-                raise ValueError("Only one of the ordered classes has rows with weight.")
+                raise InputError("Only one of the ordered classes has rows with weight.")
             self.thresholds_ = nuisance(loss, self._fitted_predictor(sample)[None])[0]
 
     def _class_weights(self, totals: Any) -> Floats:
@@ -178,19 +178,19 @@ class PriorClassifier(ClassifierMixin, PriorModel):
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
             return totals.mean() / np.where(totals > 0, totals, 1)
         if not isinstance(self.class_weight, dict):
-            raise ValueError(
+            raise InputError(
                 f"class_weight must be a dict, 'balanced' or None, not {self.class_weight!r}."
             )
         classes = self.classes_.tolist()
         # A fold of an outer cross-validation may lack a class that the dict rightly names.
         unknown = [label for label in self.class_weight if label not in classes]
         if unknown and not all(label in self.class_weight for label in classes):
-            raise ValueError(
+            raise InputError(
                 f"class_weight names {listing(unknown)}, but the classes are {listing(classes)}."
             )
         weights = np.array([self.class_weight.get(label, 1.0) for label in classes], dtype=float)
         if not ((weights > 0) & (weights < np.inf)).all():
-            raise ValueError(f"class_weight must be positive and finite: {self.class_weight!r}.")
+            raise InputError(f"class_weight must be positive and finite: {self.class_weight!r}.")
         return weights
 
     def _shaped(self, values: Floats, axis: int) -> Floats:

@@ -10,18 +10,25 @@ def concordance(time: Floats, event: Floats, risk: Floats, weights: Floats) -> t
 
     A pair is an event and a row that outlasts it, as one does that is censored at the same time.
     """
-    ranks = np.unique(risk, return_inverse=True)[1]
-    counts = []
-    for values in (ranks, ranks.max() - ranks):
+    right, pairs = pair_weights(time, event, risk, weights) @ weights / 2
+    return float(right), float(pairs)
+
+
+def pair_weights(time: Floats, event: Floats, risk: Floats, weights: Floats) -> Floats:
+    """Return the weight of each row's partners in such pairs, right ones and all: (2, rows)."""
+    ranks, lead = np.unique(risk, return_inverse=True)[1], np.zeros(len(risk))
+    for sign, values in ((1, ranks), (-1, ranks.max() - ranks)):
         # Among events of one time the higher values come first, so that none counts for another.
         order = np.lexsort([-values, event, -time])
-        counts.append(
-            (event * weights)[order] @ _weight_of_lower_before(values[order], weights[order])
+        lead[order] += sign * event[order] * _weight_of_lower_before(values[order], weights[order])
+        back = order[::-1]
+        lead[back] += sign * _weight_of_lower_before(
+            ranks.max() - values[back], (event * weights)[back]
         )
     keys = (2 * np.unique(-time, return_inverse=True)[1] + event).astype(np.intp)
-    totals = np.bincount(keys, weights)
-    pairs = float(event * weights @ (totals.cumsum() - totals)[keys])
-    return float(pairs + counts[0] - counts[1]) / 2, pairs
+    totals, events = np.bincount(keys, weights), np.bincount(keys, event * weights)
+    pairs = event * (totals.cumsum() - totals)[keys] + (events.sum() - events.cumsum())[keys]
+    return np.array([(pairs + lead) / 2, pairs])
 
 
 def _weight_of_lower_before(values: Indices, weights: Floats) -> Floats:

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, T
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from robust_priors._messages import InputError
 from robust_priors._typing import Floats
 from robust_priors.estimators import inputs
 from robust_priors.estimators.arguments import resolve_directions
@@ -30,7 +31,7 @@ class _CueClassifier(ClassifierMixin, BaseEstimator):
         weights = inputs.checked_weights(sample_weight, len(cues))
         classes, codes = inputs.encoded_classes(y, weights > 0)
         if len(classes) > 2:
-            raise ValueError(
+            raise InputError(
                 f"Only binary classification is supported, but y has {len(classes)} classes."
             )
         known = resolve_directions(self.directions, predictors.columns)[0]

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import check_array, validate_data
 
-from robust_priors._messages import listing
+from robust_priors._messages import InputError, listing
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators.arguments import Columns, mentions_of
 from robust_priors.estimators.inputs import LARGEST, describe_number
@@ -57,10 +57,10 @@ def encoded(model: Any, X: Any, offset: str | None = None) -> Any:
     if not is_frame(X):
         if offset is not None or (reference and not isinstance(X, Encoded)):
             named = "offset" if offset else "reference"
-            raise ValueError(f"{named} names a column, so X must be a data frame.")
+            raise InputError(f"{named} names a column, so X must be a data frame.")
         return X
     if not isinstance(reference, Mapping | None):
-        raise ValueError(f"reference must be a dict of column to level, not {reference!r}.")
+        raise InputError(f"reference must be a dict of column to level, not {reference!r}.")
     frame, mentions = as_pandas(X), mentions_of(model)
     spoken = [*mentions.in_priors, *mentions.elsewhere]
     levels = reference or any("=" in name and name not in frame.columns for name in spoken)
@@ -130,7 +130,7 @@ def read_rows(
 def offset_column(X: Any, name: str) -> Floats:
     """Return the numbers in one column of a data frame."""
     if not is_frame(X):
-        raise ValueError("offset names a column, so X must be a data frame.")
+        raise InputError("offset names a column, so X must be a data frame.")
     cells = Cells(frame_table(as_pandas(X)))
     return cells.numbers(cells.table.find(name))
 
@@ -174,9 +174,9 @@ def _from_array(model: Any, X: Any, allow_sparse: bool) -> Any:
     try:
         X = check_array(X, dtype=np.float64, ensure_all_finite=False)
     except ValueError as error:
-        raise ValueError(f"This model was fitted to a table. {expected}") from error
+        raise InputError(f"This model was fitted to a table. {expected}") from error
     if X.shape[1] != len(names):
-        raise ValueError(f"X has {X.shape[1]} columns. {expected}")
+        raise InputError(f"X has {X.shape[1]} columns. {expected}")
     return X
 
 
@@ -201,7 +201,7 @@ def _from_frame(model: Any, frame: pd.DataFrame, allow_nan: bool, has_offset: bo
         # This raises, in the words that scikit-learn's users know.
         shown = frame.iloc[:, sorted(positions)] if len(positions) == len(encoding.names) else frame
         validate_data(model, shown, reset=False, skip_check_array=True)
-        raise ValueError(f"X must have the columns {listing(encoding.names)}.")
+        raise InputError(f"X must have the columns {listing(encoding.names)}.")
     positions += [p for p in map(find, encoding.offset_names) if p is not None]
     cells = encoding.cells(frame_table(frame.iloc[:, positions]), {})
     return encoding.encode(cells, unseen="empty" if allow_nan else "error")
@@ -242,7 +242,7 @@ def _check_cells(model: Any, X: Any, rows: Indices | None, allow_nan: bool) -> N
     value = X[row, column]
     imputable = np.isnan(value) and hasattr(model, "missing") and not issparse(X)
     remedy = ' Fill it in, or fit with missing="impute".' if imputable else ""
-    raise ValueError(
+    raise InputError(
         f"X contains {describe_number(value)} in column {names[column]!r}, row "
         f"{row if rows is None else rows[row]}.{remedy}"
     )

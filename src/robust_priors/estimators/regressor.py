@@ -8,14 +8,19 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
-from robust_priors._messages import check_choice
+from robust_priors._messages import InputError, check_choice, checked_level
 from robust_priors._typing import Floats
+from robust_priors.estimators import intervals
 from robust_priors.estimators.base import PriorModel
 from robust_priors.estimators.inputs import checked_numbers, checked_target
 from robust_priors.estimators.observations import Response
 from robust_priors.losses import REGRESSION_FAMILIES, Loss
+from robust_priors.selection.folds import Folds
+from robust_priors.selection.search import Search
+from robust_priors.selection.weighing import weighted_mean
 from robust_priors.solvers.path import Stopping
 from robust_priors.solvers.sample import Sample
+from robust_priors.tables.published import as_published
 
 
 class PriorRegressor(RegressorMixin, PriorModel):
@@ -25,10 +30,10 @@ class PriorRegressor(RegressorMixin, PriorModel):
     ----------
     prior : str, coefficients, prior object or list of them, default "auto"
         "zero", "tallying", "take_the_best" or "correlation"; earlier coefficients as an
-        array, dict or Series; or an object from `robust_priors.priors`. The priors of a
-        list, and those of "auto", are weighed against each other by cross-validation.
-        Earlier coefficients given alone get "zero" as a rival, in case they are wrong, unless
-        you set `theta` or `select`.
+        array, dict, Series or published table; or an object from `robust_priors.priors`. The
+        priors of a list, and those of "auto", are weighed against each other by cross-validation.
+        In case they are wrong, earlier scores compete with their recalibrated forms and with
+        "zero", unless you set `theta` or `select`.
     directions : array-like or dict, optional
         +1 or -1 for each column whose sign you know; 0 or absent to learn it. The data can
         overrule a direction. A level is named as ``"smoking=current"``, here and in `prior`,
@@ -117,6 +122,8 @@ class PriorRegressor(RegressorMixin, PriorModel):
     pair_sizes_ : dict or None
         The standard deviation of each column's bend and of each pair's effect, as a share of the
         linear predictor's.
+    residual_quantiles_ : ndarray of shape (2, n_quantiles) or None
+        Levels, and the size of the held-out residuals at each; see `predict_interval`.
     weight_kind_ : {"counts", "relative"}
         How the weights were read.
     needs_offset_ : bool
@@ -183,6 +190,30 @@ class PriorRegressor(RegressorMixin, PriorModel):
         mean = self._family().mean(self._linear_predictor(X, offset))
         return mean[0] if len(mean) == 1 else mean.T
 
+    def predict_interval(self, X: Any, level: float = 0.95, offset: Any = None) -> Floats:
+        """Return an interval that holds a new response with the chance `level`: (n_rows, 2).
+
+        It comes from the residuals of the fit's own held-out rows. The chance holds on average over
+        rows like those, and not for each kind of row.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> lower, upper = PriorRegressor().fit(X[:200], y[:200]).predict_interval(X[200:], 0.9).T
+        >>> np.mean((lower <= y[200:]) & (y[200:] <= upper)).round(1).item()
+        0.9
+        """
+        eta, level = self._linear_predictor(X, offset), checked_level(level)
+        if self.residual_quantiles_ is None:
+            raise InputError(
+                "This model has no held-out residuals, which intervals need. Fit it again, to one "
+                "target and with more than one theta."
+            )
+        return intervals.response_interval(
+            self._family(), self.dispersion_, eta, self.residual_quantiles_, level
+        )
+
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Return the coefficient of determination, R squared."""
         return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
@@ -200,10 +231,13 @@ class PriorRegressor(RegressorMixin, PriorModel):
     def _response(self, y: Any, sample_weight: Floats) -> Response:
         y, family = checked_target(y, len(sample_weight), many=True), self._family()
         if y.ndim > 1 and (self._is_curved or not family.is_quadratic):
-            raise ValueError(
+            raise InputError(
                 f"y has {y.shape[1]} columns, but several targets need the gaussian family without "
                 "smooth or interactions. Fit them one at a time."
             )
+        for prior in self.prior if isinstance(self.prior, list) else [self.prior]:
+            if published := as_published(prior):
+                published.check_link(self.family)
         values = np.atleast_2d(checked_numbers("y", y, len(y)).T)
         loss = family(values, sample_weight, family.first_dispersion)
         loss.check()
@@ -219,6 +253,14 @@ class PriorRegressor(RegressorMixin, PriorModel):
             spent = self.fit_intercept + kept * np.count_nonzero(self.coef_ != self.prior_coef_)
             share = max(sample.n_observations - spent, 1) / sample.n_observations
             self.dispersion_ = sample.loss.dispersion(self._fitted_predictor(sample), share)
+
+    def _learn_spread(self, result: Search | None, sample: Sample, folds: Folds) -> None:
+        self.residual_quantiles_ = None
+        if result is not None and (held_out := result.losses.predictions) is not None:
+            loss = folds.cut(sample).loss.take(held_out.rows)._replace(extras=self.dispersion_)
+            self.residual_quantiles_ = intervals.residual_quantiles(
+                loss, weighted_mean(result.weights, held_out.eta)[None], sample.n_observations
+            )
 
     def _family(self) -> type[Loss]:
         check_choice("family", self.family, list(REGRESSION_FAMILIES))

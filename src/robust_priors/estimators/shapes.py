@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robust_priors._messages import InputError
 from robust_priors._typing import Floats, Indices
 from robust_priors.curves.forms import Request
 from robust_priors.curves.terms import Curves
@@ -27,17 +28,17 @@ def resolve_request(smooth: Any, interactions: Any, columns: Columns) -> Request
     for label in () if _is_switch(smooth) else _listed("smooth", smooth, "columns"):
         positions = _positions("smooth", label, columns)
         if columns.encoding and columns.encoding.columns[owners[positions[0]]].kind == "text":
-            raise ValueError(f"smooth names {label!r}, which holds levels and so has no curve.")
+            raise InputError(f"smooth names {label!r}, which holds levels and so has no curve.")
         flags[positions] = True
     if _is_switch(interactions) and interactions:
         return Request(flags, None, owners)
     pairs = set()
     for pair in () if _is_switch(interactions) else _listed("interactions", interactions, "pairs"):
         if not (isinstance(pair, list | tuple | np.ndarray) and len(pair) == 2):
-            raise ValueError(f"interactions must list pairs of columns, but it holds {pair!r}.")
+            raise InputError(f"interactions must list pairs of columns, but it holds {pair!r}.")
         first, second = (_positions("interactions", label, columns) for label in pair)
         if owners[first[0]] == owners[second[0]]:
-            raise ValueError(f"interactions pairs {pair[0]!r} with itself. Use smooth for a curve.")
+            raise InputError(f"interactions pairs {pair[0]!r} with itself. Use smooth for a curve.")
         pairs |= {(min(j, k), max(j, k)) for j in first for k in second}
     return Request(flags, np.array(sorted(pairs), np.intp).reshape(-1, 2).T, owners)
 
@@ -98,7 +99,7 @@ def _positions(argument: str, label: Any, columns: Columns) -> list[int]:
         return [columns.position(argument, label)]
     features = columns.encoding.features.named(argument, str(label), whole=True)
     if not features:
-        raise ValueError(f"{argument} names {label!r}, which holds a single level.")
+        raise InputError(f"{argument} names {label!r}, which holds a single level.")
     return [columns.position(argument, feature) for feature in features]
 
 
@@ -113,5 +114,5 @@ def is_on(value: Any) -> bool:
 
 def _listed(argument: str, value: Any, what: str) -> list[Any]:
     if isinstance(value, str) or not isinstance(value, Iterable):
-        raise ValueError(f"{argument} must be True, False or a list of {what}, not {value!r}.")
+        raise InputError(f"{argument} must be True, False or a list of {what}, not {value!r}.")
     return list(value)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import check_random_state
 
+from robust_priors._messages import InputError
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.selection.folds import (
     Folds,
@@ -57,13 +58,13 @@ class ObjectKFold(BaseCrossValidator):
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """Yield the row numbers of the training pairs and of the test pairs."""
         if np.shape(groups) != (np.shape(X)[0], 2):
-            raise ValueError(
+            raise InputError(
                 "ObjectKFold needs groups of shape (n_pairs, 2): the objects of each pair, "
                 "as paired_comparisons returns them."
             )
         objects, members = np.unique(groups, return_inverse=True)
         if not 2 <= self.n_splits <= len(objects) // 2:
-            raise ValueError(
+            raise InputError(
                 f"ObjectKFold needs at least 2 folds of 2 objects each, but n_splits is "
                 f"{self.n_splits} and there are {len(objects)} objects."
             )
@@ -104,7 +105,7 @@ def resolve_folds(
     if cv is None or isinstance(cv, Integral):
         n_folds = default_fold_count(X.shape, averaging=averaging) if cv is None else int(cv)
         if n_folds < 2:
-            raise ValueError(f"cv must be at least 2 folds, not {cv}.")
+            raise InputError(f"cv must be at least 2 folds, not {cv}.")
         classes = None if classes is None else classes[kept]
         together = (
             units.copies
@@ -114,7 +115,7 @@ def resolve_folds(
         rng = _generator(random_state)
         if together is not None:
             if not together.any():
-                raise ValueError("groups holds a single group, so none can be held out.")
+                raise InputError("groups holds a single group, so none can be held out.")
             folds = grouped_folds(together, n_folds, classes, rng)
         elif units.counts is not None:
             folds = counted_folds(units.counts, n_folds, classes, rng)
@@ -131,7 +132,7 @@ def resolve_folds(
         )
     splits = [(train, test) for train, test in folds.splits if len(train) and len(test)]
     if not splits:
-        raise ValueError(
+        raise InputError(
             f"Cross-validation has no rows to hold out (n_samples={np.count_nonzero(kept)}). "
             "Give more rows, or one prior and one theta."
         )
@@ -151,9 +152,9 @@ def checked_groups(groups: Any, n_rows: int) -> Any:
         return None
     labels = np.asarray(groups)
     if len(labels) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but groups has {len(labels)}.")
+        raise InputError(f"X has {n_rows} rows, but groups has {len(labels)}.")
     if (gaps := pd.isna(labels)).any():
-        raise ValueError(f"groups names no group in row {np.argwhere(gaps)[0, 0]}.")
+        raise InputError(f"groups names no group in row {np.argwhere(gaps)[0, 0]}.")
     return labels
 
 
@@ -166,4 +167,4 @@ def _positions(rows: Any, kept: Flags, position: Indices) -> Indices:
     try:
         return position[rows][kept[rows]] if len(rows) else position[:0]
     except IndexError as error:
-        raise ValueError(f"cv must give row numbers of X: {error}.") from error
+        raise InputError(f"cv must give row numbers of X: {error}.") from error

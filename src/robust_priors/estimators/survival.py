@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from robust_priors._messages import check_choice, listing
+from robust_priors._messages import InputError, check_choice, listing
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators import inputs
 from robust_priors.estimators.base import PriorModel
@@ -139,17 +139,21 @@ class PriorCox(PriorModel):
         self, X: Any, times: Any, offset: Any = None, strata: Any = None
     ) -> Floats:
         """Return each row's chance of no event up to and at each time: (n_rows, n_times)."""
-        eta, times = self.predict(X, offset), np.atleast_1d(np.asarray(times, dtype=float))
+        eta, at_times = self.predict(X, offset), self.log_baseline_at(times)
+        with np.errstate(over="ignore"):
+            return np.exp(-np.exp(eta[:, None] + at_times[self.strata_of(X, strata, len(eta))]))
+
+    def log_baseline_at(self, times: Any) -> Floats:
+        """Return the logarithm of the cumulative baseline hazard: (n_strata, n_times)."""
+        times = np.atleast_1d(np.asarray(times, dtype=float))
         outside = ~((times >= 0) & (times <= self.last_time_))
         if times.ndim > 1 or outside.any():
-            raise ValueError(
+            raise InputError(
                 f"A horizon must be a time from 0 to the last follow-up, which is "
                 f"{self.last_time_:g}, not {listing(times[outside] if outside.any() else times)}."
             )
         curves = np.pad(self.log_baseline_, [(0, 0), (1, 0)], constant_values=-np.inf)
-        at_times = curves[:, self.event_times_.searchsorted(times, side="right")]
-        with np.errstate(over="ignore"):
-            return np.exp(-np.exp(eta[:, None] + at_times[self._strata_of(X, strata, len(eta))]))
+        return curves[:, self.event_times_.searchsorted(times, side="right")]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Return Harrell's C: how often the earlier event of two rows gets the higher risk."""
@@ -159,7 +163,7 @@ class PriorCox(PriorModel):
             time, event, eta, inputs.checked_weights(sample_weight, len(eta))
         )
         if not pairs:
-            raise ValueError(
+            raise InputError(
                 "No event comes before another row's time, so no rows can be compared."
             )
         return right / pairs
@@ -169,14 +173,15 @@ class PriorCox(PriorModel):
         tags.target_tags.required = True
         return tags
 
-    def _strata_of(self, X: Any, strata: Any, n_rows: int) -> Indices:
+    def strata_of(self, X: Any, strata: Any, n_rows: int) -> Indices:
+        """Return each row's position in `strata_`, from the arguments of `predict_survival`."""
         if self.strata_ is None:
             if strata is not None:
-                raise ValueError("This model was fitted without strata.")
+                raise InputError("This model was fitted without strata.")
             return np.zeros(n_rows, np.intp)
         strata = self.strata_name_ if strata is None else strata
         if strata is None:
-            raise ValueError(
+            raise InputError(
                 "This model was fitted with strata, so it needs them to predict survival."
             )
         labels, rows = np.unique(
@@ -186,7 +191,7 @@ class PriorCox(PriorModel):
         found = list(map(level_matcher(list(map(str, self.strata_))), map(str, labels)))
         if None in found:
             unknown = found.index(None)
-            raise ValueError(
+            raise InputError(
                 f"Row {np.argmax(rows == unknown)} is of the stratum {str(labels[unknown])!r}, but "
                 f"the model knows only {listing(self.strata_)}."
             )
@@ -216,7 +221,7 @@ class PriorCox(PriorModel):
 
 def _column(X: Any, name: str) -> Any:
     if not is_frame(X) or name not in (frame := as_pandas(X)).columns:
-        raise ValueError(
+        raise InputError(
             f"The strata are in the column {name!r}, so X must be a data frame that has it."
         )
     return frame[name]
@@ -225,9 +230,9 @@ def _column(X: Any, name: str) -> Any:
 def _labels(strata: Any) -> NDArray[Any]:
     labels = np.asarray(strata)
     if labels.ndim != 1:
-        raise ValueError(
+        raise InputError(
             f"strata must hold one label for each row, but its shape is {labels.shape}."
         )
     if (gaps := pd.isna(labels)).any():
-        raise ValueError(f"strata names no stratum in row {gaps.argmax()}.")
+        raise InputError(f"strata names no stratum in row {gaps.argmax()}.")
     return labels.astype(str) if labels.dtype == object else labels

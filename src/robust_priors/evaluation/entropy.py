@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
+from robust_priors._messages import InputError
+
 
 def normalized_entropy(coef: Any) -> Any:
     """Return the entropy of the absolute coefficients, over the most that it can be.
@@ -27,7 +29,7 @@ def normalized_entropy(coef: Any) -> Any:
     """
     sizes = np.abs(np.asarray(coef, dtype=float))
     if not sizes.ndim or not sizes.size or not np.isfinite(sizes).all():
-        raise ValueError("coef must be a non-empty array of finite numbers.")
+        raise InputError("coef must be a non-empty array of finite numbers.")
     with np.errstate(invalid="ignore"):
         shares = sizes / sizes.sum(axis=-1, keepdims=True)
     entropy = entr(shares).sum(axis=-1) / np.log(max(sizes.shape[-1], 2))

@@ -5,11 +5,10 @@ imputation, are tested along with its coefficients.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.metrics import roc_auc_score
@@ -17,16 +16,17 @@ from sklearn.metrics import roc_auc_score
 from robust_priors._progress import with_progress
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators.splitting import resolve_folds
+from robust_priors.evaluation.metrics import log_losses
+from robust_priors.evaluation.precision import standard_error
 from robust_priors.evaluation.rows import Rows, trying_out
 from robust_priors.evaluation.scoring import Scorer, concordance_of, leading_model
+from robust_priors.evaluation.validation import Validation, assess
 from robust_priors.selection.folds import Split
 
 # Further folds would add time but hardly any precision.
 _ENOUGH_ROWS = 20_000
 # A training set must leave a model something to cross-validate on.
 _FEWEST_ROWS, _FEWEST_GROUPS, _FEWEST_EVENTS = 4, 2, 2
-# One confident miss would otherwise make the mean log loss infinite.
-_SMALLEST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,18 @@ class HeldOut:
     folds: Indices  # (rows,)
     predictions: dict[str, Floats]  # (rows,), or a classifier's probabilities (rows, classes)
     scorer: Scorer
+    # For survival: the median time of the events, and each model's risks by then.
+    horizon: float | None = None
+    risks: dict[str, Floats] = field(default_factory=dict)
+
+    def validation(self, name: str, classes: Sequence[Any]) -> Validation:
+        """Judge a model. Rows are ranked within their fold, since folds' intercepts differ."""
+        strata = self.rows.stratum_numbers
+        return assess(
+            self.rows, self.scorer.family, self.predictions[name],
+            self.folds * (strata.max() + 1) + strata, classes=classes, risk=self.risks.get(name),
+            horizon=self.horizon, risk_parts=self.folds,
+        )  # fmt: skip
 
     def losses(self, name: str) -> Floats:
         """Return each row's deviance or squared error or, for a classifier, its log loss."""
@@ -70,16 +82,8 @@ class HeldOut:
     def gain(self, name: str, rival: str) -> tuple[float, float]:
         """Return the share of a rival's loss that a model saves, and its standard error."""
         saved = self.losses(rival) - self.losses(name)
-        mean, weights, groups = self._mean(saved), self.rows.weights, self.rows.groups
-        deviations = weights * (saved - mean) / weights.sum()
-        count = len(deviations)
-        if groups is not None:
-            # The rows of a group are not independent, so each group counts once.
-            deviations = np.bincount(pd.factorize(groups)[0], deviations)
-            count = len(deviations)
-        elif self.rows.weight_kind == "counts":
-            deviations, count = deviations / np.sqrt(weights), int(weights.sum())
-        error = np.sqrt(deviations @ deviations * count / (count - 1)) if count > 1 else np.inf
+        mean = self._mean(saved)
+        error = standard_error(saved - mean, self.rows)[0]
         whole = self._mean(self.losses(rival)) or 1.0
         return mean / whole, float(error / whole)
 
@@ -98,11 +102,6 @@ class HeldOut:
                 right += pairs * roc_auc_score(y, chance[inside], sample_weight=weights)
                 total += pairs
         return right / total if total else np.nan
-
-
-def log_losses(chance_of_truth: Floats) -> Floats:
-    """Return the loss of each probability that was given to what then happened."""
-    return -np.log(np.maximum(chance_of_truth, _SMALLEST_PROBABILITY))
 
 
 def hold_out(models: Mapping[str, Any], rows: Rows, random_state: int = 0) -> HeldOut | None:
@@ -124,13 +123,17 @@ def hold_out(models: Mapping[str, Any], rows: Rows, random_state: int = 0) -> He
     if not splits:
         return None
     parts: dict[str, list[Floats]] = {name: [] for name in models}
+    horizon = float(np.median(rows.y[rows.y[:, 1] == 1, 0])) if rows.y.ndim > 1 else None
+    risks: dict[str, list[Floats]] = {name: [] for name in models if horizon is not None}
     for train, test in with_progress(splits, len(splits), "Testing on held-out rows"):
-        training, unseen = rows.take(train), rows.take(test).X
+        training, unseen = rows.take(train), rows.take(test)
         for name, model in models.items():
             with trying_out():
                 fitted = training.fit(model)
                 predict = fitted.predict_proba if classifying else fitted.predict
-                parts[name].append(predict(unseen))
+                parts[name].append(predict(unseen.X))
+                if horizon is not None:
+                    risks[name].append(_risks(fitted, unseen, horizon))
     tests = [test for _, test in splits]
     if units.copies is not None:
         rows = replace(rows, groups=units.copies)
@@ -139,7 +142,17 @@ def hold_out(models: Mapping[str, Any], rows: Rows, random_state: int = 0) -> He
         np.repeat(np.arange(len(tests)), [len(test) for test in tests]),
         {name: np.concatenate(part) for name, part in parts.items()},
         Scorer.of(leading_model(models.values()), rows),
+        horizon,
+        {name: np.concatenate(part) for name, part in risks.items()},
     )
+
+
+def _risks(model: Any, rows: Rows, horizon: float) -> Floats:
+    """Predict the risk by the horizon. A stratum that training lacked is taken for the first."""
+    strata = rows.strata
+    if strata is not None:
+        strata = np.where(np.isin(strata, model.strata_), strata, model.strata_[0])
+    return 1 - model.predict_survival(rows.X, [min(horizon, model.last_time_)], strata=strata)[:, 0]
 
 
 def _usable_splits(rows: Rows, splits: Sequence[Split], classifying: bool) -> Iterator[Split]:

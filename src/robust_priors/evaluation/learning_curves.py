@@ -9,15 +9,15 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 
-from robust_priors._messages import check_choice, check_positive
+from robust_priors._messages import InputError, check_choice, check_positive
 from robust_priors._parallel import parallel_map
 from robust_priors._progress import with_progress
 from robust_priors.estimators import inputs
 from robust_priors.estimators.arguments import mentions_of
 from robust_priors.estimators.predictors import encoded, learn_predictors
 from robust_priors.estimators.splitting import checked_groups, group_numbers
-from robust_priors.evaluation.held_out import log_losses
 from robust_priors.evaluation.lineup import Task, standard_models
+from robust_priors.evaluation.metrics import log_losses
 from robust_priors.evaluation.rows import Rows, trying_out
 from robust_priors.evaluation.sampling import Sampler
 from robust_priors.evaluation.scoring import Scorer, concordance_of, family_of, leading_model
@@ -116,7 +116,7 @@ def compare(
         models = {repr(model): model for model in models}
     task = "paired" if paired else task or _infer_task(y, models, family)
     if (task == "survival") != (y.ndim > 1):
-        raise ValueError("Survival models, and no others, take a y of two columns: time and event.")
+        raise InputError("Survival models, and no others, take a y of two columns: time and event.")
     if models is None:
         models = standard_models(task, missing=missing, **({"family": family} if family else {}))
     leader = leading_model(models.values())
@@ -130,7 +130,7 @@ def compare(
     trials = family_of(leader) == "binomial" and weight_kind == "auto"
     rows = _rows(numbers, y, sample_weight, groups, strata, "relative" if trials else weight_kind)
     if task == "paired" and sample_weight is not None:
-        raise ValueError("Paired comparisons take no weights.")
+        raise InputError("Paired comparisons take no weights.")
     root = np.random.SeedSequence(random_state)
     sampler = Sampler.of(rows, task, np.random.default_rng(root))
     lineups = [(sampler if X is numbers else sampler.over(X), some) for X, some in tables]
@@ -242,5 +242,5 @@ def _infer_task(y: NDArray[Any], models: Mapping[str, Any] | None, family: str |
         return "classification" if classifying or len(pd.unique(y)) == 2 else "regression"
     kinds = {is_classifier(model) for model in models.values()}
     if len(kinds) != 1:
-        raise ValueError("models must hold one or more classifiers, or one or more regressors.")
+        raise InputError("models must hold one or more classifiers, or one or more regressors.")
     return "classification" if kinds.pop() else "regression"

@@ -14,6 +14,7 @@ from robust_priors.estimators.classifier import PriorClassifier
 from robust_priors.estimators.regressor import PriorRegressor
 from robust_priors.estimators.shapes import is_on
 from robust_priors.estimators.survival import PriorCox
+from robust_priors.evaluation.rows import Rows
 from robust_priors.evaluation.scoring import family_of
 from robust_priors.priors import Fixed
 
@@ -33,12 +34,12 @@ _SHARED_SETTINGS = frozenset(
 class _WithIntercept(BaseEstimator):
     """A recipe whose `fit` returns the fitted `model` itself, with its intercept replaced."""
 
-    def __init__(self, model: Any, intercept: float) -> None:
+    def __init__(self, model: Any, intercept: Any) -> None:
         self.model = model
         self.intercept = intercept
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        fitted = clone(self.model).fit(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Any:
+        fitted = clone(self.model).fit(X, y, sample_weight, offset)
         fitted.intercept_ = np.full_like(fitted.intercept_, self.intercept)
         return fitted
 
@@ -85,6 +86,20 @@ def rivals(model: Any) -> dict[str, Any]:
     return _earlier_scores(plain, model.prior) | {STRAIGHT if curved else CURVED: twin} | baselines
 
 
+def published_model(score: Fixed, family: str, rows: Rows) -> Any:
+    """Return a score as a fitted model. The rows lend it their encoding and fill its gaps."""
+    estimator: Any = {"cox": PriorCox, "nominal": PriorClassifier, "ordinal": PriorClassifier}.get(
+        family, PriorRegressor
+    )
+    settings = {"missing": "impute"} | ({} if family == "cox" else {"family": family})
+    return rows.fit(_earlier_scores(partial(estimator, **settings), score)[PUBLISHED])
+
+
+def is_complete(score: Fixed, family: str) -> bool:
+    """Tell whether a score gives predictions, and not only their order."""
+    return score.intercept is not None and family not in {"cox", "ordinal"}
+
+
 def given_coefficients(prior: Any) -> Fixed | None:
     """Return the `Fixed` among the candidate priors, if there is exactly one."""
     candidates = prior if isinstance(prior, list) else [prior]
@@ -98,6 +113,6 @@ def _earlier_scores(model: Callable[..., Any], prior: Any) -> dict[str, Any]:
     if given is None:
         return {}
     published = model(given, theta=np.inf)
-    if given.intercept is not None and family_of(published) not in {"cox", "ordinal"}:
+    if is_complete(given, family_of(published)):
         published = _WithIntercept(published, given.intercept)
     return {PUBLISHED: published, RECALIBRATED: model(replace(given, rescale=True), theta=np.inf)}

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
+from robust_priors._messages import InputError
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators.inputs import checked_numbers
 from robust_priors.estimators.predictors import encoded
@@ -75,10 +76,10 @@ def _unequal_pairs(
     ends = n_below.cumsum()
     total = int(ends[-1])
     if not total:
-        raise ValueError("No two objects differ in their criterion, so there is no pair.")
+        raise InputError("No two objects differ in their criterion, so there is no pair.")
     count = total if max_pairs is None else min(total, max(max_pairs // 2, 1))
     if 2 * count * n_cues > MAX_CELLS:
-        raise ValueError(
+        raise InputError(
             f"{len(scores):,} objects make {2 * count:,} pairs of {n_cues} cues, past the limit "
             f"of {MAX_CELLS:,} cells. Pass a smaller max_pairs."
         )

@@ -38,6 +38,7 @@ class Rows:
     groups: Indices | None = None
     weight_kind: WeightKind = "auto"
     strata: NDArray[Any] | None = None
+    offset: Floats | None = None  # unless X holds it
 
     @property
     def weights(self) -> Floats:
@@ -57,7 +58,8 @@ class Rows:
 
     def take(self, index: Indices) -> "Rows":
         """Return the rows at some positions."""
-        optional = {name: getattr(self, name) for name in ("sample_weight", "groups", "strata")}
+        names = "sample_weight", "groups", "strata", "offset"
+        optional = {name: getattr(self, name) for name in names}
         taken = {name: values[index] for name, values in optional.items() if values is not None}
         return replace(self, X=rows_of(self.X, index), y=self.y[index], **taken)
 
@@ -67,6 +69,11 @@ class Rows:
             return self
         rows = self.take(np.flatnonzero(self.weights))
         return replace(rows, y=np.unique(rows.y, return_inverse=True)[1]) if classifying else rows
+
+    def as_read_by(self, model: Any) -> "Rows":
+        """Return the rows with their weights of the kind that a fitted model took them for."""
+        kind: Any = getattr(model, "weight_kind_", "auto")
+        return replace(self, weight_kind=kind)
 
     def units(self, classifying: bool) -> Units:
         """Tell what the rows stand for, as a model's own folds would. All must have weight."""
@@ -86,8 +93,9 @@ class Rows:
                 model.set_params(weight_kind=self.weight_kind)
         if self.groups is not None and has_fit_parameter(model, "groups"):
             extras["groups"] = self.groups  # type: ignore[assignment]
-        if self.strata is not None:
-            extras["strata"] = self.strata
+        for name in ("strata", "offset"):
+            if getattr(self, name) is not None:
+                extras[name] = getattr(self, name)
         with warnings.catch_warnings(action="ignore", category=RangeWarning):
             return model.fit(self.X, self.y, **extras)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robust_priors._messages import InputError
 from robust_priors._typing import Indices
 from robust_priors.evaluation.lineup import Task
 from robust_priors.evaluation.pairs import paired_comparisons
@@ -56,7 +57,7 @@ class Sampler:
         untrained = 1 if groups is None else int(np.bincount(groups).max())
         most = n_rows - max(untrained, 2 if self.task == "paired" else 1)
         if most < fewest:
-            raise ValueError(f"The table has {n_rows} rows, too few to train on {fewest} and test.")
+            raise InputError(f"The table has {n_rows} rows, too few to train on {fewest} and test.")
         if train_sizes is None:
             usual = min(int(0.75 * n_rows), most)
             return [size for size in _DEFAULT_SIZES if fewest <= size <= usual] or [
@@ -66,7 +67,7 @@ class Sampler:
         if not sizes or not all(
             isinstance(n, Integral) and fewest <= int(n) <= most for n in sizes
         ):
-            raise ValueError(
+            raise InputError(
                 f"train_sizes must be whole numbers from {fewest} to {most} for this table of "
                 f"{n_rows} rows, not {train_sizes!r}."
             )
@@ -80,7 +81,7 @@ class Sampler:
             if groups is not None:
                 test = test[~np.isin(groups[test], groups[train])]
                 if not test.size:
-                    raise ValueError(
+                    raise InputError(
                         f"The table has {groups.max() + 1} groups, too few to train on {size} "
                         "rows and test on another group."
                     )

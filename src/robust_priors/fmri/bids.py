@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from robust_priors._messages import listing
+from robust_priors._messages import InputError, listing
 
 # Beside today's names, those of fMRIPrep's volumes before 1.2 and of its surfaces before 20.
 _VOLUME = re.compile(r"_bold(_space-[^_]+_preproc)?\.nii(\.gz)?$")
@@ -53,7 +53,7 @@ def sidecar(bold: Path) -> dict[str, Any]:
         try:
             metadata |= json.loads(path.read_bytes()) if path.is_file() else {}
         except (ValueError, TypeError) as error:
-            raise ValueError(f"{path} is not a valid JSON sidecar: {error}.") from error
+            raise InputError(f"{path} is not a valid JSON sidecar: {error}.") from error
     return metadata
 
 
@@ -74,12 +74,12 @@ def find_runs(
         and entities(path).get("desc", "preproc") == "preproc"
     )
     if not files:
-        raise ValueError(f"{derivatives} holds no preprocessed BOLD runs. Give --derivatives.")
+        raise InputError(f"{derivatives} holds no preprocessed BOLD runs. Give --derivatives.")
     files = _having(files, "sub", participants)
     files = _having(files, "task", [task] if task else [])
     spaces = {_label(path, "space") for path in files}
     if space is None and len(spaces) > 1 and _USUAL_SPACE not in spaces:
-        raise ValueError(f"Choose a --space: {listing(sorted(spaces))}.")
+        raise InputError(f"Choose a --space: {listing(sorted(spaces))}.")
     files = _having(files, "space", [space or (_USUAL_SPACE if len(spaces) > 1 else spaces.pop())])
     return [_run(raw, derivatives, path) for path in files]
 
@@ -92,7 +92,7 @@ def _having(files: list[Path], key: str, labels: Collection[str]) -> list[Path]:
     wanted = {label.removeprefix(f"{key}-") for label in labels}
     present = {_label(path, key) for path in files}
     if absent := wanted - present:
-        raise ValueError(
+        raise InputError(
             f"No preprocessed run has {key} {listing(sorted(absent))}; "
             f"there are {listing(sorted(present))}."
         )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+from robust_priors._messages import InputError
 from robust_priors.fmri.design import ScanClock
 
 # No fMRI run has a TR outside this range, in seconds. Above it, a header means milliseconds.
@@ -27,20 +28,20 @@ def scan_clock(
     }
     source = next((name for name, offer in offers.items() if offer is not None), None)
     if source is None:
-        raise ValueError("No sidecar or header tells the TR. Give t_r (--t-r), in seconds.")
+        raise InputError("No sidecar or header tells the TR. Give t_r (--t-r), in seconds.")
     seconds: Any = offers[source]
     if not (isinstance(seconds, Real) and _SHORTEST_T_R <= float(seconds) <= _LONGEST_T_R):
-        raise ValueError(f"The {source} gives a TR of {seconds!r}. Give t_r (--t-r), in seconds.")
+        raise InputError(f"The {source} gives a TR of {seconds!r}. Give t_r (--t-r), in seconds.")
 
     if slice_time_ref is None:
         # Releases of fMRIPrep that write no StartTime also align slices to the scan's middle.
         usual = seconds / 2 if sidecar.get("SliceTimingCorrected") else 0.0
         start = sidecar.get("StartTime", usual)
         if not isinstance(start, Real):
-            raise ValueError(f"The sidecar's StartTime must be in seconds, not {start!r}.")
+            raise InputError(f"The sidecar's StartTime must be in seconds, not {start!r}.")
         slice_time_ref = float(start) / float(seconds)
     if not 0 <= slice_time_ref <= 1:
-        raise ValueError(
+        raise InputError(
             "slice_time_ref, or the sidecar's StartTime over the TR, must be from 0 to 1, "
             f"not {slice_time_ref:g}."
         )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import suggestion
+from robust_priors._messages import InputError, suggestion
 from robust_priors._typing import Flags, Floats
 from robust_priors.fmri.matrices import read_matrix
 
@@ -45,7 +45,7 @@ def read_confounds(
         confounds = read_matrix(Path(confounds))
     table = pd.DataFrame(np.empty((n_scans, 0)) if confounds is None else confounds)
     if len(table) != n_scans:
-        raise ValueError(f"The confounds have {len(table)} rows, but there are {n_scans} scans.")
+        raise InputError(f"The confounds have {len(table)} rows, but there are {n_scans} scans.")
     keys = [_key(name) for name in table.columns]
     values = _numbers(table)
 
@@ -53,10 +53,10 @@ def read_confounds(
     kept &= ~(values[:, [key.startswith(_NON_STEADY) for key in keys]] > 0).any(axis=1)
     if max_displacement is not None:
         if _DISPLACEMENT not in keys:
-            raise ValueError("Censoring by motion needs confounds with framewise_displacement.")
+            raise InputError("Censoring by motion needs confounds with framewise_displacement.")
         kept &= ~(values[:, keys.index(_DISPLACEMENT)] > max_displacement)
     if np.count_nonzero(kept) < 2:
-        raise ValueError(f"Censoring leaves {np.count_nonzero(kept)} of the {n_scans} scans.")
+        raise InputError(f"Censoring leaves {np.count_nonzero(kept)} of the {n_scans} scans.")
 
     chosen = _chosen(list(map(str, table.columns)), keys, columns)
     names = [str(table.columns[position]) for position in chosen]
@@ -72,7 +72,7 @@ def _numbers(table: pd.DataFrame) -> Floats:
     try:
         return table.to_numpy(dtype=float, na_value=np.nan)
     except (ValueError, TypeError) as error:
-        raise ValueError(f"The confounds must be numbers: {error}.") from error
+        raise InputError(f"The confounds must be numbers: {error}.") from error
 
 
 def _censored(censor: Any, n_scans: int) -> Flags:
@@ -80,12 +80,12 @@ def _censored(censor: Any, n_scans: int) -> Flags:
     if given.dtype == bool and len(given) == n_scans:
         return given
     if len(given) == n_scans and np.isin(given, [0, 1]).all():
-        raise ValueError(
+        raise InputError(
             "censor has a 0 or 1 for each scan, and programs differ on which means to keep it. "
             "Give the numbers of the scans to leave out, or True for each of them."
         )
     if given.dtype == bool or not np.isin(given, np.arange(n_scans)).all():
-        raise ValueError(
+        raise InputError(
             f"censor must be scan numbers from 0 to {n_scans - 1}, or True or False for each of "
             f"the {n_scans} scans; it has {len(given)} entries, up to {max(given, default=0)}."
         )
@@ -101,7 +101,7 @@ def _chosen(names: list[str], keys: list[str], patterns: Sequence[str] | None) -
         matches = {j for j, key in enumerate(keys) if fnmatchcase(key, _key(pattern))}
         if not matches:
             hint = suggestion(pattern, names) if names else "No confounds were given."
-            raise ValueError(f"The confounds have no column {pattern!r}. {hint}")
+            raise InputError(f"The confounds have no column {pattern!r}. {hint}")
         chosen |= matches
     return sorted(chosen)
 
@@ -113,7 +113,7 @@ def _filled(values: Floats, names: list[str], kept: Flags) -> Floats:
     gaps[0] = False
     if gaps.any():
         scan, column = np.argwhere(gaps)[0]
-        raise ValueError(
+        raise InputError(
             f"The confound {names[column]!r} has no value for scan {scan}, counting from 0. "
             "Fill it in, or censor that scan."
         )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from robust_priors._messages import require, suggestion
+from robust_priors._messages import InputError, require, suggestion
 from robust_priors._typing import Floats
 
 # As in nilearn, events snap to a grid of this many points a scan, which starts this early.
@@ -88,7 +88,7 @@ class ScanClock:
             kernel = getattr(_nilearn(), f"{hrf}_hrf")(np.diff(self.times).min(), _OVERSAMPLING)
         else:
             hint = suggestion(hrf, ["glover", "spm", "fit"])
-            raise ValueError(f"There is no hrf named {hrf!r}. {hint}")
+            raise InputError(f"There is no hrf named {hrf!r}. {hint}")
         return Hrf(
             np.arange(-1.0, len(kernel), dtype=np.float64) * self.tick,
             np.append(0.0, kernel.cumsum()),
@@ -97,7 +97,7 @@ class ScanClock:
     def drift(self, high_pass: float | None) -> Floats:
         """Return the cosines slower than `high_pass` hertz, and a constant."""
         if not 0 <= (high_pass or 0) * self.t_r < 0.5:
-            raise ValueError(
+            raise InputError(
                 f"high_pass is in hertz, and must be from 0 to below {0.5 / self.t_r:.3g} at a TR "
                 f"of {self.t_r:g} s, not {high_pass!r}."
             )
@@ -106,7 +106,7 @@ class ScanClock:
 
     def _fine_kernel(self, samples: Floats) -> Floats:
         if samples.ndim != 1 or len(samples) < 2 or not 0 < samples.sum() < np.inf:
-            raise ValueError(
+            raise InputError(
                 "A sampled hrf must be two or more finite numbers with a positive sum."
             )
         if len(samples) * self.t_r <= _LONGEST_RESPONSE:

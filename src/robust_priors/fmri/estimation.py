@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from robust_priors._messages import check_choice
+from robust_priors._messages import InputError, check_choice
 from robust_priors._parallel import parallel_map
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.fmri.noise import Variances, fit_variances, standardised
@@ -135,7 +135,7 @@ class RunModel:
         self.wanted = np.ones(design.shape[1], bool) if wanted is None else wanted
         self.usable = self.unwhitened.measurable & self.wanted
         if not self.usable.any():
-            raise ValueError(
+            raise InputError(
                 f"None of the {design.shape[1]} trials can be estimated: their responses lie "
                 f"outside the {len(design)} scans, or the nuisance columns explain them."
             )
@@ -184,7 +184,7 @@ class RunModel:
 
     def _codes(self, conditions: Any) -> Indices:
         if conditions is None or np.shape(conditions) != self.usable.shape:
-            raise ValueError(
+            raise InputError(
                 f"lss_by_condition needs a condition for each of the {len(self.usable)} trials: "
                 "a trial_type column in the events, or the argument conditions."
             )
@@ -196,15 +196,15 @@ def check_settings(method: Method, theta: float | None, noise: Noise) -> None:
     check_choice("method", method, get_args(Method))
     check_choice("noise", noise, get_args(Noise))
     if theta is not None and method not in _CENTRES:
-        raise ValueError(f"The method {method!r} has no penalty, so it takes no theta.")
+        raise InputError(f"The method {method!r} has no penalty, so it takes no theta.")
     if theta is not None and not (isinstance(theta, Real) and theta >= 0):
-        raise ValueError(f"theta must be a number from 0 to inf, or None, not {theta!r}.")
+        raise InputError(f"theta must be a number from 0 to inf, or None, not {theta!r}.")
 
 
 def check_size(n_scans: int, n_trials: int) -> None:
     """Raise for a run that is empty or past the limits."""
     if not (2 <= n_scans <= MAX_SCANS and 1 <= n_trials <= MAX_TRIALS):
-        raise ValueError(
+        raise InputError(
             f"A run needs 2 to {MAX_SCANS:,} scans and 1 to {MAX_TRIALS:,} trials, "
             f"but this one has {n_scans:,} and {n_trials:,}."
         )
@@ -213,7 +213,7 @@ def check_size(n_scans: int, n_trials: int) -> None:
 def checked_series(data: NDArray[Any]) -> NDArray[Any]:
     """Return `data` if it is a matrix of numbers."""
     if data.ndim != 2 or data.dtype.kind not in "fiub" or not data.size:
-        raise ValueError(
+        raise InputError(
             f"The data must be numbers, scans by voxels, not {data.dtype} of shape {data.shape}."
         )
     return data
@@ -252,9 +252,9 @@ def _checked_columns(name: str, values: Any, n_scans: int) -> Floats:
         return np.empty((n_scans, 0))
     columns = np.asarray(values, dtype=float)
     if columns.ndim not in {1, 2} or len(columns) != n_scans:
-        raise ValueError(f"The data have {n_scans} scans, but {name} has shape {columns.shape}.")
+        raise InputError(f"The data have {n_scans} scans, but {name} has shape {columns.shape}.")
     columns = columns.reshape(n_scans, -1)
     if not np.isfinite(columns).all():
         scan, column = np.argwhere(~np.isfinite(columns))[0]
-        raise ValueError(f"{name} is not finite in column {column}, scan {scan}.")
+        raise InputError(f"{name} is not finite in column {column}, scan {scan}.")
     return columns

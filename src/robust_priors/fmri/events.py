@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import suggestion
+from robust_priors._messages import InputError, suggestion
 from robust_priors._typing import Flags, Floats
 from robust_priors.fmri.design import ScanClock
 from robust_priors.tables.cells import Cells
@@ -44,10 +44,10 @@ def read_events(events: Any, trials: Any) -> Events:
     else:
         cells = pd.DataFrame(events).rename(columns=str).reset_index(drop=True)
         if repeated := cells.columns[cells.columns.duplicated()].tolist():
-            raise ValueError(f"The events have two columns named {repeated[0]!r}. Rename one.")
+            raise InputError(f"The events have two columns named {repeated[0]!r}. Rename one.")
         table = Table("the events", cells)
     if table.cells.empty:
-        raise ValueError("The events have no rows.")
+        raise InputError("The events have no rows.")
     onsets, durations = (_seconds(table, name) for name in ("onset", "duration"))
     Cells(table).require(table.find("duration"), ~(durations < 0), "is a negative duration")
     frame = table.cells.assign(**{table.find("onset"): onsets, table.find("duration"): durations})
@@ -61,7 +61,7 @@ def check_overrun(events: Events, clock: ScanClock, t_r_source: str) -> None:
     length = clock.n_scans * clock.t_r
     late = events.is_trial & (events.onsets > length + _OVERRUN_ALLOWED)
     if late.any():
-        raise ValueError(
+        raise InputError(
             f"{np.count_nonzero(late)} of the {len(late)} events start after the run's end, the "
             f"last at {events.onsets[late].max():g} s: {clock.n_scans} scans at a TR of "
             f"{clock.t_r:g} s (from the {t_r_source}) last {length:g} s. Check the TR, that "
@@ -69,7 +69,7 @@ def check_overrun(events: Events, clock: ScanClock, t_r_source: str) -> None:
         )
     overlong = events.is_trial & (events.durations > length + _OVERRUN_ALLOWED)
     if overlong.any():
-        raise ValueError(
+        raise InputError(
             f"A trial lasts {events.durations[overlong].max():g} s, but {clock.n_scans} scans at a "
             f"TR of {clock.t_r:g} s last {length:g} s. Check that durations are in seconds."
         )
@@ -110,7 +110,7 @@ def _chosen(table: Table, trials: Any) -> tuple[Flags, list[str]]:
         if given.dtype != bool:
             return _chosen(table, {"trial_type": given})
         if len(given) != n_rows:
-            raise ValueError(f"trials has {len(given)} entries, but the events have {n_rows} rows.")
+            raise InputError(f"trials has {len(given)} entries, but the events have {n_rows} rows.")
         chosen = given
     else:
         chosen = np.ones(n_rows, bool)
@@ -125,11 +125,11 @@ def _chosen(table: Table, trials: Any) -> tuple[Flags, list[str]]:
             ]
             # One run of a study may well lack some of its conditions.
             if absent and len(absent) == len(wanted):
-                raise ValueError(absent[0])
+                raise InputError(absent[0])
             notices += absent
             chosen &= np.any(matches, axis=0)
     if not chosen.any():
-        raise ValueError("No row of the events is chosen as a trial.")
+        raise InputError("No row of the events is chosen as a trial.")
     return chosen, notices
 
 

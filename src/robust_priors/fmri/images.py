@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from robust_priors._messages import require
+from robust_priors._messages import InputError, require
 from robust_priors._typing import Flags
 from robust_priors.fmri.estimation import check_size, checked_series
 from robust_priors.fmri.matrices import TEXT_SUFFIXES, read_matrix
@@ -104,7 +104,7 @@ def read_scans(bold: Any, mask: Any) -> Scans:
     try:
         return _from_object(_opened(bold), _opened(mask))
     except (EOFError, zlib.error) as error:
-        raise ValueError(f"{bold}, or its mask, is damaged or cut short: {error}.") from error
+        raise InputError(f"{bold}, or its mask, is damaged or cut short: {error}.") from error
 
 
 def _opened(source: Any) -> Any:
@@ -118,9 +118,9 @@ def _opened(source: Any) -> Any:
     try:
         image = nibabel.load(path)
     except (*unreadable, ExpatError) as error:
-        raise ValueError(f"{path} is no intact NIfTI, GIFTI, CIFTI, TSV or CSV file.") from error
+        raise InputError(f"{path} is no intact NIfTI, GIFTI, CIFTI, TSV or CSV file.") from error
     if hasattr(image, "darrays") and not image.darrays:
-        raise ValueError(f"{path} holds no data.")
+        raise InputError(f"{path} holds no data.")
     return image
 
 
@@ -153,7 +153,7 @@ def _values(source: Any) -> NDArray[Any]:
 
 def _from_volume(image: Any, mask: Any) -> Scans:
     if image.ndim != 4:
-        raise ValueError(f"The BOLD image must have four dimensions; its shape is {image.shape}.")
+        raise InputError(f"The BOLD image must have four dimensions; its shape is {image.shape}.")
     shape, n_scans = image.shape[:3], image.shape[3]
     check_size(n_scans, 1)
     inside = np.broadcast_to(True, shape)
@@ -162,13 +162,13 @@ def _from_volume(image: Any, mask: Any) -> Scans:
         inside = _checked_mask(values[..., 0] if values.shape[3:] == (1,) else values, shape)
         placed = image.affine is not None and getattr(mask, "affine", None) is not None
         if placed and np.abs(mask.affine - image.affine).max() > _AFFINE_TOLERANCE:
-            raise ValueError(
+            raise InputError(
                 f"The mask's affine, {mask.affine[:3].round(2).tolist()}, is not the BOLD "
                 f"image's, {image.affine[:3].round(2).tolist()}. Resample the mask."
             )
     n_voxels = inside.size if mask is None else np.count_nonzero(inside)
     if n_voxels * n_scans > MAX_VALUES:
-        raise ValueError(
+        raise InputError(
             f"The image has {n_voxels:,} voxels by {n_scans:,} scans; the limit is "
             f"{MAX_VALUES:,} values. Give a mask."
         )
@@ -184,10 +184,10 @@ def _from_volume(image: Any, mask: Any) -> Scans:
 
 def _checked_mask(values: NDArray[Any], shape: tuple[int, ...]) -> Flags:
     if values.shape != shape:
-        raise ValueError(f"The mask has the shape {values.shape}, but a scan has {shape}.")
+        raise InputError(f"The mask has the shape {values.shape}, but a scan has {shape}.")
     inside = np.nan_to_num(values) != 0
     if not inside.any():
-        raise ValueError("The mask is 0 everywhere.")
+        raise InputError("The mask is 0 everywhere.")
     return inside
 
 

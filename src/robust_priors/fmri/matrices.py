@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from robust_priors._messages import InputError
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.delimited import read_delimited
 from robust_priors.tables.reader import read_bytes
@@ -31,7 +32,7 @@ def read_matrix(path: Path) -> pd.DataFrame:
     blank = [n for n, line in enumerate(data.splitlines(), 1) if not line.strip(b" \0")]
     frame = table.cells.loc[~table.cells.index.isin(blank) | table.cells.notna().any(axis=1), named]
     if frame.empty:
-        raise ValueError(f"{path} has no rows of numbers.")
+        raise InputError(f"{path} has no rows of numbers.")
     frame = frame.reset_index(drop=True)
     for position, (name, column) in enumerate(frame.items()):
         if not holds_numbers(column):

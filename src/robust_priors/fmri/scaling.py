@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from robust_priors._messages import InputError
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.fmri.estimation import TrialEstimator
 
@@ -30,7 +31,7 @@ def resolve_scaling(scaling: Scaling, voxels: Floats) -> Scaling:
     clear = (means > _CLEAR_BASELINE * spreads)[spreads > 0]
     centred = clear.size > 0 and clear.mean() <= 0.5
     if centred and scaling == "percent":
-        raise ValueError(
+        raise InputError(
             "The data have no positive baseline, so percent signal change is undefined. "
             'Use the scaling "none".'
         )

@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.linalg
 from scipy.special import gammainc
 
-from robust_priors._messages import check_choice, check_positive
+from robust_priors._messages import InputError, check_choice, check_positive
 from robust_priors._typing import Floats, Indices
 
 SimulatedHrf: TypeAlias = Literal["gamma", "double_gamma"]
@@ -108,7 +108,7 @@ def simulate(
         check_positive(name, value)
     sizes = [isi, signal_variance, noise_variance, spatial_fwhm, temporal_fwhm]
     if not (all(0 <= size < np.inf for size in sizes) and 0 <= voxel_correlation <= 1):
-        raise ValueError(
+        raise InputError(
             "isi, the variances and the widths must be finite and at least 0, "
             "and voxel_correlation from 0 to 1."
         )

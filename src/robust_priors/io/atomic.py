@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from robust_priors._messages import InputError
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -38,9 +40,9 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
     for output in filter(None, outputs):
         _check_place(output)
         if output.exists() and any(output.samefile(source) for source in sources):
-            raise ValueError(f"{output} is an input. Choose another name for the output.")
+            raise InputError(f"{output} is an input. Choose another name for the output.")
         if output.resolve() in taken:
-            raise ValueError(f"Two outputs are both named {output}.")
+            raise InputError(f"Two outputs are both named {output}.")
         taken.add(output.resolve())
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from robust_priors._messages import listing
+from robust_priors._messages import InputError, listing
 from robust_priors.estimators.bayesian import BayesianClassifier, BayesianRegressor
 from robust_priors.estimators.classifier import PriorClassifier
 from robust_priors.estimators.heuristics import TakeTheBestClassifier, TallyingClassifier
@@ -37,7 +37,7 @@ _BAYESIAN = frozenset(
 _HEURISTIC = frozenset({"n_features_in_", "classes_", "validities_", "directions_"})
 # What each estimator has learned. `feature_names_in_` joins these if X had names.
 _FITTED: dict[type, frozenset[str]] = {
-    PriorRegressor: _LINEAR | {"dispersion_"},
+    PriorRegressor: _LINEAR | {"dispersion_", "residual_quantiles_"},
     PriorCox: _LINEAR | {"event_times_", "log_baseline_", "last_time_", "strata_", "strata_name_"},
     PriorClassifier: _LINEAR | {"classes_", "one_vs_rest_", "thresholds_"},
     BayesianRegressor: _BAYESIAN,
@@ -53,6 +53,7 @@ _SINCE_FORMAT_2 = (
     "pair_sizes_",
     "dispersion_",
     "thresholds_",
+    "residual_quantiles_",
 )
 _READING = [field.name for field in fields(Encoding) if field.name not in {"columns", "target"}]
 _ESTIMATORS = {estimator.__name__: estimator for estimator in _FITTED}
@@ -103,17 +104,17 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is damaged, cut short or not a model file: {error}.") from error
+        raise InputError(f"{path} is damaged, cut short or not a model file: {error}.") from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise ValueError(f"{path} is not a robust-priors model file.")
+        raise InputError(f"{path} is not a robust-priors model file.")
     try:
         lacking = _lacking(document)
         model = None if lacking else _from_document(_migrated(document))
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is a damaged model file: {cause}.") from error
+        raise InputError(f"{path} is a damaged model file: {cause}.") from error
     if lacking:
-        raise ValueError(
+        raise InputError(
             f"{path} needs {lacking}, which this release lacks. Upgrade robust-priors."
         )
     return model
@@ -129,7 +130,7 @@ def _lacking(document: dict[str, Any]) -> str:
 def _migrated(document: dict[str, Any]) -> dict[str, Any]:
     """Bring a document of an earlier format up to date."""
     if document["format_version"] not in range(1, FORMAT_VERSION + 1):
-        raise ValueError(f"{document['format_version']!r} is not a format version")
+        raise InputError(f"{document['format_version']!r} is not a format version")
     if document["format_version"] == 1:
         columns, fitted = document["columns"], document["fitted"]
         fitted |= dict.fromkeys(_SINCE_FORMAT_2) | {"one_vs_rest_": True}
@@ -139,7 +140,7 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
         if document["target"] is not None:
             features = [name for column in columns for name in Column(**column).features]
             if features != from_json(fitted["feature_names_in_"]).tolist():
-                raise ValueError("its columns do not match its coefficients")
+                raise InputError("its columns do not match its coefficients")
             fitted["feature_names_in_"] = {"objects": [column["name"] for column in columns]}
             fitted["n_features_in_"] = len(columns)
             for column in columns:
@@ -155,7 +156,7 @@ def _from_document(document: dict[str, Any]) -> Any:
     columns, reading = [Column(**column) for column in document["columns"]], document["reading"]
     model.encoding_ = None
     if [column.name for column in columns] != feature_names(model):
-        raise ValueError("its columns do not match its coefficients")
+        raise InputError("its columns do not match its coefficients")
     if reading is not None:
         model.encoding_ = Encoding(columns, document["target"], **reading)
     _check_shapes(model)
@@ -172,8 +173,9 @@ def _check_shapes(model: Any) -> None:
     per_column = (len(feature_names(model)),)
     shapes = {"coef_": per_class + per_column, "intercept_": per_class}
     shapes |= dict.fromkeys(["validities_", "directions_"], per_column)
-    if getattr(model, "fill_values_", None) is not None:
-        shapes["fill_values_"] = per_column
+    quantiles = (2, np.size(getattr(model, "residual_quantiles_", 0)) // 2)
+    optional = {"fill_values_": per_column, "residual_quantiles_": quantiles}
+    shapes |= {key: optional[key] for key in optional if getattr(model, key, None) is not None}
     if getattr(model, "thresholds_", None) is not None:
         shapes = shapes | {"coef_": (1, *per_column), "intercept_": (1,)}
         shapes["thresholds_"] = (len(model.classes_) - 1,)
@@ -182,7 +184,7 @@ def _check_shapes(model: Any) -> None:
     for key in shapes.keys() & vars(model).keys():
         _check_array(key, getattr(model, key), shapes[key])
     if np.shape(vars(model).get("training_range_", 0)) not in {(), (2, *per_column)}:
-        raise ValueError(f"training_range_ should have the shape {(2, *per_column)}")
+        raise InputError(f"training_range_ should have the shape {(2, *per_column)}")
     if getattr(model, "curves_", None) is not None:
         _check_curves(model)
     if hasattr(model, "posterior_"):
@@ -201,7 +203,7 @@ def _check_curves(model: Any) -> None:
     try:
         trial = model.curves_.linear_predictor(slopes, model.training_range_)
     except IndexError as error:
-        raise ValueError("its curves name a column that it lacks") from error
+        raise InputError("its curves name a column that it lacks") from error
     _check_array("the curves' predictions", trial, (len(slopes), 2))
 
 
@@ -216,4 +218,4 @@ def _check_posterior(model: Any) -> None:
 
 def _check_array(name: str, value: Any, shape: tuple[int, ...]) -> None:
     if np.shape(value) != shape or not np.isfinite(value).all():
-        raise ValueError(f"{name} should be finite numbers of shape {shape}")
+        raise InputError(f"{name} should be finite numbers of shape {shape}")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robust_priors._messages import listing, suggestion
+from robust_priors._messages import InputError, listing, suggestion
 from robust_priors._typing import Floats, Indices
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.labels import answer_key, label_key, level_matcher, report_lone_labels
@@ -35,12 +35,12 @@ def read_target(cells: Cells, name: str, *, classify: bool | None, positive: str
         )
     if not classify:
         if positive is not None:
-            raise ValueError("--positive names a class, but this is a regression.")
+            raise InputError("--positive names a class, but this is a regression.")
         return Target(name, cells.numbers(name))
 
     classes, codes = _classes(cells, name, numeric=kind == "number")
     if not 2 <= len(classes) <= MAX_CLASSES:
-        raise ValueError(
+        raise InputError(
             f"Classification needs from 2 to {MAX_CLASSES} classes, but {name!r} has "
             f"{len(classes):,} in {len(codes):,} rows: {listing(classes)}."
         )
@@ -56,21 +56,21 @@ def read_events(cells: Cells, name: str, positive: str | None) -> Floats:
     if positive is not None:
         chosen = level_matcher(list(labels))(cells.codes(name).get(positive, positive))
         if chosen is None:
-            raise ValueError(
+            raise InputError(
                 f"{name!r} has no {positive!r}, and so no event. {suggestion(positive, labels)}"
             )
         return 1.0 * (codes == chosen)
     keys = np.array([answer_key(label) for label in labels])
     if not set(keys) <= {"0", "1", "no", "yes"}:
-        raise ValueError(
+        raise InputError(
             f"{name!r} holds {listing(sorted(labels))}. Name the value that marks an event with "
             "--positive; all others are taken as censored."
         )
     events = np.isin(keys, ["1", "yes"])
     if not events.any():
-        raise ValueError(f"{name!r} marks no event: every row is censored.")
+        raise InputError(f"{name!r} marks no event: every row is censored.")
     if "cens" in name.lower():
-        raise ValueError(
+        raise InputError(
             f"{name!r} may mark the censored rows rather than the events. Name the value that "
             "marks an event with --positive."
         )
@@ -82,7 +82,7 @@ def with_order(cells: Cells, target: Target, order: Sequence[str] | None) -> Tar
     classes, name = np.asarray(target.classes), target.name
     if not order:
         if cells.kind(name) == "text" and not cells.codes(name):
-            raise ValueError(
+            raise InputError(
                 f"List the classes of {name!r} in --order, from lowest up: {listing(classes)}."
             )
         return target
@@ -92,9 +92,9 @@ def with_order(cells: Cells, target: Target, order: Sequence[str] | None) -> Tar
     ]
     ranking = [position for position in found if position is not None]
     if lacking := [str(label) for position, label in enumerate(classes) if position not in ranking]:
-        raise ValueError(f"--order leaves out {listing(lacking)}, which {name!r} holds.")
+        raise InputError(f"--order leaves out {listing(lacking)}, which {name!r} holds.")
     if len(ranking) > len(classes):
-        raise ValueError(f"--order names a class of {name!r} twice.")
+        raise InputError(f"--order names a class of {name!r} twice.")
     if None in found:
         absent = [label for label, position in zip(order, found, strict=True) if position is None]
         logging.getLogger(__name__).warning(
@@ -132,7 +132,7 @@ def _with_positive(target: Target, classes: NDArray[Any], positive: str | None) 
         return target
     chosen = level_matcher(list(map(str, classes)))(positive)
     if chosen is None:
-        raise ValueError(
+        raise InputError(
             f"{target.name!r} has no class {positive!r}. {suggestion(positive, classes)}"
         )
     if len(classes) == 2:

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from robust_priors._messages import InputError
 from robust_priors._typing import Flags, Floats, Indices
 
 # An exponential is held below that of this, so that sums of its squares stay finite.
@@ -94,7 +95,7 @@ class Loss(_Responses):
     # What a family may define.
 
     def check(self) -> None:
-        """Raise a ValueError that names the row, if these cannot be responses of the family."""
+        """Raise an InputError that names the row, if these cannot be responses of the family."""
 
     @property
     def has_finite_intercepts(self) -> bool:
@@ -187,7 +188,7 @@ class Loss(_Responses):
         if not holds.all():
             row = np.argmin(holds)
             value = (self.y[0] if values is None else values)[row]
-            raise ValueError(f"{rule}, but {name} is {value:g} in row {row}.")
+            raise InputError(f"{rule}, but {name} is {value:g} in row {row}.")
 
 
 def log_of_deviance(mean_deviance: Floats) -> Floats:

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from robust_priors._messages import InputError
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.losses.base import LEAST_CURVATURE, Loss, compiled_helper, exp
 
@@ -74,7 +75,7 @@ class Cox(Loss):
     def check(self) -> None:
         self._require(self.extras.time >= 0, "A time cannot be negative", self.extras.time, "it")
         if not self.y[0] @ self.weights:
-            raise ValueError("A Cox model needs at least one event, but every row is censored.")
+            raise InputError("A Cox model needs at least one event, but every row is censored.")
 
     @property
     def information(self) -> float:

@@ -19,6 +19,10 @@ class Gaussian(Loss):
     def mean(eta: Floats) -> Floats:
         return eta
 
+    @staticmethod
+    def link(mean: Floats) -> Floats:
+        return mean
+
     def deviance(self, eta: Floats) -> Floats:
         return np.square(self.y[0] - eta[..., 0, :])
 

@@ -48,8 +48,8 @@ class Ordinal(Loss):
 
     @property
     def theta_unit(self) -> float:
-        """Log odds have a natural scale."""
-        return 1.0
+        """Log odds have a natural scale. Grades tend to follow a column less than diagnoses do."""
+        return 4.0
 
     @property
     def n_nuisance(self) -> int:

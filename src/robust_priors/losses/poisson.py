@@ -5,9 +5,13 @@ from typing import Self
 import numpy as np
 from scipy.special import xlogy
 
+from robust_priors._messages import InputError
 from robust_priors._typing import Floats
 from robust_priors.losses.base import LARGEST_EXPONENT, exp
 from robust_priors.losses.log_link import LogLinkLoss
+
+# The factor on theta at a coefficient of variation of 1 or more.
+_MOST_CAUTION = 6.0
 
 
 class Poisson(LogLinkLoss):
@@ -27,10 +31,17 @@ class Poisson(LogLinkLoss):
     def information(self) -> float:
         return float(self.mean_response[0]) or 1.0
 
+    @property
+    def theta_unit(self) -> float:
+        """Where counts vary as much as their mean, a few large ones rule a fit, so it needs more."""
+        mean = float(self.mean_response[0]) or 1.0
+        variation = np.average(np.square(self.y[0] / mean - 1), weights=self.weights)
+        return self.information * float(np.clip(_MOST_CAUTION * variation, 1, _MOST_CAUTION))
+
     def check(self) -> None:
         self._require(self.y[0] >= 0, "A count cannot be negative")
         if not self.weights @ self.y[0]:
-            raise ValueError("A model of counts needs at least one count above 0, but y has none.")
+            raise InputError("A model of counts needs at least one count above 0, but y has none.")
 
     def smoothed(self, n_observations: float) -> Self:
         """Share one more event among all rows."""

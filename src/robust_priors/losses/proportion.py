@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 from scipy.special import entr, logit
 
+from robust_priors._messages import InputError
 from robust_priors._typing import Floats
 from robust_priors.losses.base import log_of_deviance
 from robust_priors.losses.binomial import Binomial, log_expit
@@ -16,6 +17,7 @@ class Proportion(Binomial):
     __slots__ = ()
 
     grid_depth = 1e-6
+    is_quantity = True
     weights_are_trials = True
 
     @staticmethod
@@ -29,7 +31,7 @@ class Proportion(Binomial):
     def check(self) -> None:
         self._require((self.y[0] >= 0) & (self.y[0] <= 1), "A proportion must be from 0 to 1")
         if not 0 < self.mean_response[0] < 1:
-            raise ValueError(
+            raise InputError(
                 f"Every proportion is {self.mean_response[0]:g}, so there is nothing to fit."
             )
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from robust_priors._messages import RangeWarning, listing
+from robust_priors._messages import InputError, RangeWarning, listing
 from robust_priors._typing import Floats
 from robust_priors.estimators.predictors import new_predictors
 
@@ -40,7 +40,7 @@ def coefficient_unit(model: Any, X: Any) -> tuple[Any, str]:
 def check_one_target(model: Any) -> None:
     """Raise for a model of several targets."""
     if np.ndim(getattr(model, "theta_", 0)):
-        raise ValueError("A model of several targets keeps no paths. Fit the one to plot alone.")
+        raise InputError("A model of several targets keeps no paths. Fit the one to plot alone.")
 
 
 def response_of(model: Any, class_label: Any) -> int:
@@ -50,7 +50,7 @@ def response_of(model: Any, class_label: Any) -> int:
     if len(np.atleast_2d(model.coef_)) == 1:
         return 0
     if class_label not in classes:
-        raise ValueError(f"Pass class_label, one of {listing(classes)}.")
+        raise InputError(f"Pass class_label, one of {listing(classes)}.")
     return classes.index(class_label)
 
 

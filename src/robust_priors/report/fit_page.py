@@ -21,13 +21,12 @@ from robust_priors.evaluation.rows import Rows, trying_out
 from robust_priors.report import page, wording
 from robust_priors.report.axes import MOST_BARS, short_label
 from robust_priors.report.effect_plots import plot_effects
-from robust_priors.report.held_out_plots import calibration_bins, plot_agreement, plot_calibration
+from robust_priors.report.held_out_plots import MOST_CLASSES
 from robust_priors.report.model_plots import plot_weights
 from robust_priors.report.provenance import Provenance
+from robust_priors.report.validation_page import performance_section
 
 _OURS = "fitted"
-# A page with more classes than this plots the first ones only.
-_MOST_CLASSES = 6
 # A difference of more standard errors than this is unlikely to be chance.
 _CLEAR = 2
 # With more rows, trying curves unasked would take many times as long as the rest of the page.
@@ -50,23 +49,15 @@ _RIVAL_PHRASES = {
     NO_PREDICTORS: "using no predictors",
 }
 _METRICS = {
-    "deviance": ("Deviance", "The misfit by this kind of model's own measure. Lower is better."),
-    "c_index": (
-        "C-index",
-        "How often, of two rows of the same part, the one with the earlier event has the higher "
-        "risk. 0.5 is chance and 1 is perfect.",
-    ),
-    "mse": ("Squared error", "The mean of the squared misses. Lower is better."),
-    "rmse": ("Typical error", "The square root of that, in the units of the target."),
-    "mae": ("Average miss", "The mean distance between prediction and truth. Lower is better."),
-    "log_loss": ("Log loss", "A penalty that grows fast for confident mistakes. Lower is better."),
-    "brier": ("Brier score", "The mean squared miss of the probabilities. Lower is better."),
-    "auc": (
-        "AUC",
-        "How often a row with the outcome ranks above a row of the same part without it. "
-        "0.5 is chance and 1 is perfect.",
-    ),
-    "accuracy": ("Accuracy", "The share of rows whose most probable class was the true one."),
+    "auc": "C-statistic",
+    "c_index": "Harrell's C",
+    "deviance": "Error (deviance)",
+    "mse": "Squared error",
+    "rmse": "Typical error",
+    "mae": "Average miss",
+    "log_loss": "Error (log loss)",
+    "brier": "Brier score",
+    "accuracy": "Accuracy",
 }
 
 
@@ -84,11 +75,13 @@ def fit_page(model: Any, rows: Rows, provenance: Provenance) -> str:
         data=provenance,
         rows=rows,
         classes=dict(zip(classes, np.bincount(rows.y), strict=True)) if classes else {},
+        sample=wording.sample_summary(rows.as_read_by(model), classes),
+        learned=wording.learned_priors(model),
         settings=_changed_settings(model),
         shares=wording.prior_shares(model),
         meaning=wording.coefficient_meaning(model),
         coefficients=_coefficients(model),
-        weight_plots=_weight_plots(model, rows.X),
+        weight_plots=_weight_plots(model, rows.X, with_prior=bool(given)),
         ratio=wording.ratio_name(model),
         dispersion=wording.dispersion_summary(model),
         survival=rows.y.ndim > 1,
@@ -96,7 +89,8 @@ def fit_page(model: Any, rows: Rows, provenance: Provenance) -> str:
         effect_plots=_effect_plots(model, rows.X) if getattr(model, "curves_", None) else [],
         given=given,
         side_by_side=given and _side_by_side(model, others, rows, names),
-        test=held_out and _test_results(held_out, names, classes),
+        test=held_out and _test_results(held_out, names),
+        judged=held_out and _performance(held_out, names, classes, model.coef_.size),
     )
 
 
@@ -111,33 +105,33 @@ def _changed_settings(model: Any) -> dict[str, Any]:
 
 
 def _coefficients(model: Any) -> page.Grid:
-    table = wording.coefficient_table(model).rename(columns={"difference": "moved by"})
-    table = wording.with_ratios(table, model)
-    return page.grid(table.reset_index().rename(columns=str.capitalize))
+    table = wording.model_table(model)
+    named = table.reset_index().rename(columns=str.capitalize)
+    return page.grid(named, n_labels=table.index.nlevels)
 
 
 def _side_by_side(
     model: Any, others: Mapping[str, Any], rows: Rows, names: Mapping[str, str]
 ) -> page.Grid:
     models = {key: rows.fit(others[key]) for key in (PUBLISHED, RECALIBRATED)} | {_OURS: model}
-    columns = {names[k]: wording.coefficient_table(m)["fitted"].values for k, m in models.items()}
+    columns = {names[key]: wording.coefficient_table(each)["fitted"].values for key, each in models.items()}
     index = wording.coefficient_table(model).index
     table = pd.DataFrame(columns, index.set_names([name.capitalize() for name in index.names]))
     return page.grid(table.reset_index())
 
 
 def _plotted_classes(model: Any) -> list[Any]:
-    return list(model.classes_[:_MOST_CLASSES]) if len(np.atleast_2d(model.coef_)) > 1 else [None]
+    return list(model.classes_[:MOST_CLASSES]) if len(np.atleast_2d(model.coef_)) > 1 else [None]
 
 
-def _weight_plots(model: Any, X: Any) -> list[page.Picture]:
+def _weight_plots(model: Any, X: Any, *, with_prior: bool) -> list[page.Picture]:
     pictures = []
     for label in _plotted_classes(model):
         figure = page.new_figure(5.6, 1.2 + 0.28 * min(X.shape[1], MOST_BARS))
-        plot_weights(model, figure.subplots(), class_label=label, X=X)
+        plot_weights(model, figure.subplots(), class_label=label, X=X, with_prior=with_prior)
         if label is not None:
             figure.suptitle(short_label(label))
-        pictures.append(page.picture(figure, "Each column's prior and fitted coefficient"))
+        pictures.append(page.picture(figure, "Each column's coefficient"))
     return pictures
 
 
@@ -153,58 +147,44 @@ def _effect_plots(model: Any, X: Any) -> list[page.Picture]:
     return pictures
 
 
-def _test_results(held_out: HeldOut, names: dict[str, str], classes: list[str]) -> dict[str, Any]:
-    order = [key for key in (PUBLISHED, RECALIBRATED) if key in held_out.predictions] + [_OURS]
-    scored = order + [key for key in held_out.predictions if key not in order]
+def _versions(held_out: HeldOut) -> list[str]:
+    return [key for key in (PUBLISHED, RECALIBRATED) if key in held_out.predictions] + [_OURS]
+
+
+def _performance(
+    held_out: HeldOut, names: dict[str, str], classes: list[str], n_coefficients: int
+) -> dict[str, Any]:
+    found = {names[key]: held_out.validation(key, classes) for key in _versions(held_out)}
+    return performance_section(found[names[_OURS]], found, n_coefficients)
+
+
+def _test_results(held_out: HeldOut, names: dict[str, str]) -> dict[str, Any]:
+    scored = dict.fromkeys([*_versions(held_out), *held_out.predictions])
     scores = pd.DataFrame({names[key]: held_out.scores(key) for key in scored})
-    metrics = {key: _METRICS[key] for key in _METRICS if key in scores.index}
-    table = scores.loc[list(metrics)].rename(lambda key: metrics[key][0]).T
-    rows, loss = held_out.rows, "error (log loss)" if classes else "squared error"
-    loss = "error (deviance)" if "deviance" in metrics else loss
+    table = scores.loc[[key for key in _METRICS if key in scores.index]].rename(_METRICS).T
+    rows = held_out.rows
     return {
         "n_rows": int(rows.weights.sum()) if rows.weight_kind == "counts" else len(rows.y),
         "grouped": rows.groups is not None,
         "n_folds": held_out.folds.max() + 1,
         "scores": page.grid(table.reset_index(names="Model")),
-        "metrics": metrics.values(),
-        "verdicts": [_verdict(held_out, key, loss) for key in held_out.predictions if key != _OURS],
-        "plots": [
-            plot for key in order for plot in _prediction_plots(held_out, key, names[key], classes)
-        ],
+        "verdicts": [_verdict(held_out, key) for key in held_out.predictions if key != _OURS],
     }
 
 
-def _verdict(held_out: HeldOut, rival: str, loss: str) -> str:
+def _verdict(held_out: HeldOut, rival: str) -> str:
     gain, error = held_out.gain(_OURS, rival)
     judgement = "Not clearly different from"
     if abs(gain) > _CLEAR * error:
         judgement = "Better than" if gain > 0 else "Worse than"
     remedy = " Fit again with --smooth --interactions."
     remedy *= rival == CURVED and judgement == "Worse than"
+    best, worst = _change(gain + _CLEAR * error), _change(gain - _CLEAR * error)
     return (
-        f"{judgement} {_RIVAL_PHRASES[rival]}: its {loss} is {abs(gain):.0%} "
-        f"{'lower' if gain >= 0 else 'higher'}, give or take {_CLEAR * error:.0%}.{remedy}"
+        f"{judgement} {_RIVAL_PHRASES[rival]}: its prediction error was {_change(gain)}, and could "
+        f"be anywhere from {best} to {worst}.{remedy}"
     )
 
 
-def _prediction_plots(
-    held_out: HeldOut, key: str, name: str, classes: list[str]
-) -> list[page.Picture]:
-    predicted, rows = held_out.predictions[key], held_out.rows
-    if rows.y.ndim > 1:
-        return []
-    shown = list(enumerate(classes))[1:] if len(classes) == 2 else list(enumerate(classes))
-    pictures = []
-    for position, label in shown[:_MOST_CLASSES] or [(0, "")]:
-        figure = page.new_figure(2.7, 2.8)
-        ax = figure.subplots()
-        if classes:
-            chance, happened = predicted[:, position], 1.0 * (rows.y == position)
-            counted = rows.weight_kind == "counts"
-            plot_calibration(ax, calibration_bins(chance, happened, rows.weights, counted=counted))
-        else:
-            plot_agreement(ax, predicted, rows.y)
-        title = f"{name}: {label}" if len(classes) > 2 else name
-        ax.set_title(short_label(title))
-        pictures.append(page.picture(figure, f"{title}: what was observed against predictions"))
-    return pictures
+def _change(gain: float) -> str:
+    return f"{abs(min(gain, 1)):.0%} {'lower' if gain >= 0 else 'higher'}"

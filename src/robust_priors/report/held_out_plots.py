@@ -1,65 +1,72 @@
-"""Plots of held-out predictions against what happened."""
+"""Plots of predictions against what happened."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
-from scipy.stats import binomtest
 
-from robust_priors._typing import Floats
+from robust_priors.evaluation.validation import Validation
+from robust_priors.report import page
+from robust_priors.report.axes import short_label
 
-# Fewer rows than this say almost nothing about a rate.
-_ROWS_PER_BIN = 15
-_MOST_BINS = 10
-
-
-def calibration_bins(
-    chance: Floats, happened: Floats, weights: Floats, *, counted: bool = False
-) -> Floats:
-    """Group rows of similar probability into bins of about equal size.
-
-    Weights that are `counted` are numbers of observations.
-
-    Returns
-    -------
-    ndarray of shape (bins, 4)
-        The mean probability, the observed rate, and the ends of its 95% Wilson interval.
-    """
-    n_bins = int(np.clip(len(chance) // _ROWS_PER_BIN, 2, _MOST_BINS))
-    # Binning by value keeps equal probabilities together, whatever the order of the rows.
-    bins = np.quantile(chance, np.arange(1, n_bins) / n_bins).searchsorted(chance)
-    points = []
-    for inside in bins == np.unique(bins)[:, None]:
-        shares = weights[inside] / weights[inside].sum()
-        rate = shares @ happened[inside]
-        count = round(weights[inside].sum() if counted else 1 / (shares @ shares))
-        interval = binomtest(round(rate * count), count).proportion_ci(method="wilson")
-        points.append([shares @ chance[inside], rate, *interval])
-    return np.array(points)
+# A page with more classes than this plots the first ones only.
+MOST_CLASSES = 6
 
 
-def plot_calibration(ax: Axes, bins: Floats) -> None:
-    """Plot how often an event happened against how likely it was said to be."""
-    predicted, observed, low, high = bins.T
-    _diagonal(ax, -0.03, 1.03)
-    ax.vlines(predicted, low, high, color="C0", alpha=0.4)
-    ax.plot(predicted, observed, "o-")
-    ax.set(xlabel="predicted probability", ylabel="observed frequency")
+def calibration_pictures(found: Validation, name: str) -> list[page.Picture]:
+    """Return one picture, or one for each of three or more classes."""
+    curve, pictures = found.calibration, []
+    if curve is None:
+        return []
+    by_class = curve.groupby("class", sort=False) if "class" in curve else [(None, curve)]
+    for label, points in list(by_class)[:MOST_CLASSES]:
+        figure, title = page.new_figure(2.7, 2.8), name if label is None else f"{name}: {label}"
+        ax = figure.subplots()
+        (_plot_calibration if "lower" in points else _plot_agreement)(ax, points)
+        ax.set_title(short_label(title))
+        pictures.append(page.picture(figure, f"{title}: what was observed against predictions"))
+    return pictures
+
+
+def decision_picture(found: Validation) -> page.Picture | None:
+    """Return the decision curve, up to the highest threshold that the model helps at."""
+    benefit = found.net_benefit
+    if benefit is None:
+        return None
+    figure, top = page.new_figure(5.2, 2.8), benefit["treat_all"].max()
+    ax = figure.subplots()
+    ax.plot(benefit["model"], label="by the model", lw=2)
+    ax.plot(benefit["treat_all"], label="treat all", color="0.4", ls="--", lw=1)
+    ax.plot(benefit["treat_none"], label="treat none", color="0.4", lw=1)
+    reach = np.max(benefit.index[benefit["model"] > 0].to_numpy(), initial=0.1)
+    ax.set(xlabel="risk from which one would treat", ylabel="net benefit")
+    ax.set(xlim=(0, min(1.1 * reach, 1)), ylim=np.array([-0.15, 1.1]) * max(top, 0.01))
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False)
+    return page.picture(figure, "Net benefit by the threshold of risk")
+
+
+def _plot_calibration(ax: Axes, points: pd.DataFrame) -> None:
+    top = min(1.05 * points[["predicted", "upper"]].max(axis=None), 1.0)
+    _diagonal(ax, -0.03 * top, 1.03 * top)
+    ax.vlines(points["predicted"], points["lower"], points["upper"], color="C0", alpha=0.4)
+    ax.plot(points["predicted"], points["observed"], "o-")
+    ax.set(xlabel="predicted risk", ylabel="observed risk")
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_ticks(np.linspace(0, 1, 5))
         axis.set_major_formatter(PercentFormatter(1))
 
 
-def plot_agreement(ax: Axes, predicted: Floats, observed: Floats) -> None:
-    """Plot each row's observed value against its prediction."""
-    both = np.append(predicted, observed)
+def _plot_agreement(ax: Axes, points: pd.DataFrame) -> None:
+    both = points.to_numpy()
     margin = 0.05 * np.ptp(both) or 1.0
     _diagonal(ax, both.min() - margin, both.max() + margin)
-    ax.plot(predicted, observed, "o", ms=4, mew=0, alpha=np.clip(100 / len(observed), 0.1, 0.7))
+    ax.plot(*both.T, "o", ms=4, mew=0, alpha=np.clip(100 / len(both), 0.1, 0.7))
     ax.set(xlabel="predicted", ylabel="observed")
-    ax.locator_params(nbins=5)
 
 
 def _diagonal(ax: Axes, low: float, high: float) -> None:
     ax.plot([low, high], [low, high], color="0.6", ls="--", lw=0.8)
     ax.set(xlim=(low, high), ylim=(low, high), aspect="equal")
+    ax.locator_params(nbins=5)
     ax.spines[["top", "right"]].set_visible(False)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 from sklearn.utils.validation import check_is_fitted
 
-from robust_priors._messages import suggestion
+from robust_priors._messages import InputError, suggestion
 from robust_priors._typing import Floats
 from robust_priors.estimators.predictors import feature_names
 from robust_priors.evaluation.lineup import BASELINE, DEFAULT
@@ -50,7 +50,7 @@ def plot_loss(model: Any, ax: Axes | None = None) -> Axes:
     check_one_target(model)
     results = pd.DataFrame(model.cv_results_)
     if results["mean_loss"].isna().all():
-        raise ValueError("This model ran no cross-validation. Fit it with several thetas.")
+        raise InputError("This model ran no cross-validation. Fit it with several thetas.")
     ax = given_or_new(ax)
     results["x"] = _theta_axis(ax, results["theta"].to_numpy())
     for _, curve in results.sort_values("x").groupby("prior"):
@@ -90,7 +90,7 @@ def plot_path(
     check_one_target(model)
     prior = prior or max(model.prior_weights_, key=model.prior_weights_.get)
     if prior not in model.prior_weights_:
-        raise ValueError(
+        raise InputError(
             f"The model has no prior {prior!r}. {suggestion(prior, model.prior_weights_)}"
         )
     rows = np.flatnonzero(model.cv_results_["prior"] == prior)
@@ -111,26 +111,30 @@ def plot_path(
 
 
 def plot_weights(
-    model: Any, ax: Axes | None = None, *, class_label: Any = None, X: Any = None
-) -> Axes:
+    model: Any, ax: Axes | None = None, *, class_label: Any = None, X: Any = None,
+    with_prior: bool = True,
+) -> Axes:  # fmt: skip
     """Plot each column's prior beside its fitted coefficient; of many columns, the 30 largest.
 
-    `class_label` and `X` are as in `plot_path`.
+    `class_label` and `X` are as in `plot_path`. `with_prior=False` draws each from zero instead.
     """
     check_is_fitted(model)
     response = response_of(model, class_label)
     unit, label = coefficient_unit(model, X)
     prior, fitted = (unit * np.atleast_2d(c)[response] for c in (model.prior_coef_, model.coef_))
+    prior = prior * with_prior
     shown = largest(np.maximum(np.abs(prior), np.abs(fitted)), MOST_BARS)
     names, heights = feature_names(model), np.arange(len(shown))
     ax = given_or_new(ax)
     ax.axvline(0, color="0.5", lw=0.6)
     ax.hlines(heights, prior[shown], fitted[shown], color="0.7")
-    ax.plot(prior[shown], heights, "o", color="0.4", mfc="white", ms=9, label="prior")
+    if with_prior:
+        ax.plot(prior[shown], heights, "o", color="0.4", mfc="white", ms=9, label="prior")
     ax.plot(fitted[shown], heights, "o", label="fitted")
     ax.set_yticks(heights, [short_label(names[j]) for j in shown])
     ax.set(xlabel=label, ylim=(len(shown) - 0.5, -0.5))
-    legend_above(ax)
+    if with_prior:
+        legend_above(ax)
     return ax
 
 
@@ -141,7 +145,7 @@ def plot_learning_curves(
     metric = metric or main_metric(results)
     scores = summarize(results[results["metric"] == metric])
     if scores.empty:
-        raise ValueError(f"There is no metric {metric!r}. {suggestion(metric, results['metric'])}")
+        raise InputError(f"There is no metric {metric!r}. {suggestion(metric, results['metric'])}")
     ax = given_or_new(ax)
     curves = dict(iter(scores.groupby("model", sort=False)))
     lines = [

@@ -1,6 +1,7 @@
 """What the terminal and the pages both say about a model, in plain words."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +10,15 @@ import pandas as pd
 
 from robust_priors._messages import listing
 from robust_priors.estimators.predictors import feature_names
-from robust_priors.evaluation.lineup import BASELINE, CURVED, GIVEN, PUBLISHED, RECALIBRATED
+from robust_priors.evaluation.lineup import (
+    BASELINE,
+    CURVED,
+    GIVEN,
+    PUBLISHED,
+    RECALIBRATED,
+    given_coefficients,
+)
+from robust_priors.evaluation.rows import Rows
 from robust_priors.evaluation.scoring import family_of
 from robust_priors.evaluation.summary import summarize
 from robust_priors.report.page import number
@@ -20,11 +29,13 @@ _NOTABLE = 0.1
 
 _PRIORS = {
     "zero": "no effect of any column",
-    "fixed": "the coefficients of the prior file",
+    "fixed": "the given coefficients",
+    "recalibrated": "the given coefficients, all scaled by one fitted number",
     "tallying": "all columns count equally",
     "take_the_best": "the strongest column dominates",
-    "correlation": "each column counts by its correlation with the target",
+    "correlation": "each column counts by its correlation with the outcome",
 }
+_LEARNED = {"tallying", "take_the_best", "correlation"}
 # What each family's linear predictor is, and what the exponential of a coefficient is called.
 _FAMILIES = {
     "gaussian": ("the prediction", None),
@@ -74,12 +85,51 @@ def ratio_name(model: Any) -> str | None:
     return _FAMILIES[family_of(model)][1] if len(np.atleast_2d(model.coef_)) == 1 else None
 
 
-def with_ratios(table: pd.DataFrame, model: Any) -> pd.DataFrame:
-    """Add the ratios to a `coefficient_table`, if the family has any."""
-    if (name := ratio_name(model)) is None:
-        return table
-    with np.errstate(over="ignore"):
-        return table.assign(**{name: np.exp(table["fitted"]).where(table["prior"].notna())})
+def sample_summary(rows: Rows, classes: Sequence[Any]) -> str:
+    """Count the rows and their events."""
+    counts = rows.weights if rows.weight_kind == "counts" else np.ones(len(rows.y))
+    total = f"{counts.sum():,.0f} {'rows' if counts.sum() == len(counts) else 'observations'}"
+    if rows.y.ndim > 1:
+        return f"Number of events: {counts @ rows.y[:, 1]:,.0f} in {total}."
+    if len(classes) == 2:
+        events = counts @ rows.y
+        share = events / counts.sum()
+        return f"Number of events ({str(classes[1])!r}): {events:,.0f} in {total} ({share:.0%})."
+    if len(classes):
+        sizes = np.bincount(rows.y, counts, len(classes))
+        rarest = int(sizes.argmin())
+        return (
+            f"Of {total}, {sizes[rarest]:,.0f} are in the rarest class, {str(classes[rarest])!r}."
+        )
+    return f"Over {total}, the outcome runs from {number(rows.y.min())} to {number(rows.y.max())}."
+
+
+def model_table(model: Any) -> pd.DataFrame:
+    """Return each coefficient, with its ratio and any interval, and beside any given one.
+
+    A prior that was learned from the same rows is left out: it would seem to confirm them.
+    """
+    table, ratio = coefficient_table(model), ratio_name(model)
+    lasso = bool(getattr(model, "l1_ratio", 0))
+    has_prior = given_coefficients(model.prior) is not None
+    shown = table[["prior", "fitted"] if has_prior else ["fitted"]].rename(
+        columns={"prior": "given", "fitted": "coefficient"}
+    )
+    if ratio:
+        with np.errstate(over="ignore"):
+            table = np.exp(table).where(table["prior"].notna(), axis=0)
+        if has_prior:
+            shown[f"given {ratio}"] = table["prior"]
+        shown[ratio] = table["fitted"]
+    if "lower" in table:
+        ends = table[["lower", "upper"]].dropna().map(number)
+        shown["95% interval"] = (ends["lower"] + " to " + ends["upper"]).reindex(
+            shown.index, fill_value=""
+        )
+    if lasso:
+        moved = (table["fitted"] - table["prior"]).abs() > 0
+        shown["left the prior"] = np.where(moved, "yes", "")
+    return shown
 
 
 def dispersion_summary(model: Any) -> list[str]:
@@ -119,25 +169,42 @@ def curve_summary(model: Any) -> list[str]:
 
 def prior_shares(model: Any) -> list[str]:
     """Describe each prior after its share in the model, the largest first."""
+    ranked = sorted(_shares(model).items(), key=lambda item: -item[1])
+    return [f"{share:.0%}: {_prior_meaning(name)}" for name, share in ranked]
+
+
+def learned_priors(model: Any) -> str | None:
+    """Say that heuristics are no outside evidence, if the model has any."""
+    if not _LEARNED & {_kind(name)[0] for name in _shares(model)}:
+        return None
+    signs = ", apart from the signs that you stated" if model.directions is not None else ""
+    return f"These patterns were learned from the same rows{signs}. They are no outside evidence."
+
+
+def _shares(model: Any) -> dict[str, float]:
     shares: defaultdict[str, float] = defaultdict(float)
     for name, share in getattr(model, "prior_weights_", {}).items():
         # A curved model has each prior in several forms.
         shares[name.split()[-1] if model.curves_ else name] += share
-    ranked = sorted(shares.items(), key=lambda item: -item[1])
-    return [f"{share:.0%}: {_prior_meaning(name)}" for name, share in ranked]
+    return shares
+
+
+def _kind(name: str) -> tuple[str, str]:
+    """Split a prior's name from the number that a repeat gets."""
+    kind = name.removeprefix("cautious_").rstrip("_0123456789")
+    return kind, name.rpartition(kind)[2].lstrip("_")
 
 
 def _prior_meaning(name: str) -> str:
-    meaning = _PRIORS.get(name.removeprefix("cautious_").rstrip("_0123456789"))
-    return f"{meaning} ({name})" if meaning else name
+    kind, repeat = _kind(name)
+    return _PRIORS.get(kind, kind) + (f" (number {repeat})" if repeat else "")
 
 
 def coefficient_table(model: Any) -> pd.DataFrame:
-    """Return `prior`, `fitted` and `difference` by column, and by class if there are many.
+    """Return `prior` and `fitted` by column, and by class if there are many.
 
     The intercept follows each class's columns, and has no prior. An ordinal model has thresholds
-    instead, and a Cox model neither. A Bayesian model adds a 95% interval, and an L1 term says
-    which coefficients left the prior.
+    instead, and a Cox model neither. A Bayesian model adds `lower` and `upper`, a 95% interval.
     """
     constants, names = np.reshape(model.intercept_, (-1, 1)), [INTERCEPT]
     if family_of(model) == "ordinal":
@@ -151,14 +218,12 @@ def coefficient_table(model: Any) -> pd.DataFrame:
     if len(fitted) > 1:
         classes = [str(label) for label in model.classes_]
         index = pd.MultiIndex.from_product([classes, index], names=["class", "column"])
-    columns = {"prior": prior, "fitted": fitted, "difference": fitted - prior}
+    columns = {"prior": prior, "fitted": fitted}
     table = pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
     if hasattr(model, "posterior_"):
         coef, intercept = model.posterior_["coef"], model.posterior_["intercept"]
         draws = np.dstack([coef, intercept])
-        table["95% from"], table["to"] = np.quantile(draws, [0.025, 0.975], axis=(0, 1))
-    if getattr(model, "l1_ratio", 0):
-        table["left the prior"] = np.where(table["difference"].abs() > 0, "yes", "")
+        table["lower"], table["upper"] = np.quantile(draws, [0.025, 0.975], axis=(0, 1))
     return table
 
 

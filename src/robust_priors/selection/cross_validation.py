@@ -23,6 +23,24 @@ _BLOCK_ENTRIES = 65536
 # A last Newton step gains another digit, but coordinate descent takes none. And a measurement's
 # noise can be a small share of its spread, to which the gap is relative.
 _LOOSER, _LOOSER_DESCENT, _LOOSER_GAUSSIAN = 1000.0, 100.0, 10.0
+# Held-out residuals that place a 95% quantile to within half a percent.
+_KEPT_ROWS = 2000
+
+
+class Predictions(NamedTuple):
+    """Each candidate's linear predictor for some held-out rows, kept for prediction intervals."""
+
+    rows: Indices
+    eta: Floats  # (candidates, rows)
+
+    def take(self, candidates: Flags) -> "Predictions":
+        """Return those of some candidates."""
+        return Predictions(self.rows, self.eta[candidates])
+
+
+def kept_rows(sample: Sample, test: Indices) -> Indices:
+    """Return an even share of a split's held-out rows, so that all splits keep enough of them."""
+    return test[:: len(sample.weights) // _KEPT_ROWS + 1]
 
 
 class Score(NamedTuple):
@@ -31,6 +49,7 @@ class Score(NamedTuple):
     mean_deviance: Floats  # (candidates,)
     weight: float  # of the held-out rows
     hit_iteration_limit: Flags  # (candidates,)
+    predictions: Predictions | None  # if the response is a quantity
 
 
 @dataclass(frozen=True)
@@ -43,12 +62,17 @@ class Losses:
     mean: Floats
     standard_error: Floats
     hit_iteration_limit: Flags
+    predictions: Predictions | None = None
 
     @classmethod
     def of(cls, scores: Sequence[Score]) -> "Losses":
         """Pool the splits, each by its held-out weight."""
-        fold_means, fold_weights, limits = map(np.array, zip(*scores, strict=True))
-        return cls.pooled(fold_means, fold_weights, np.logical_or.reduce(limits))
+        means, weights, limits, predictions = zip(*scores, strict=True)
+        losses = cls.pooled(np.array(means), np.array(weights), np.logical_or.reduce(limits))
+        if predictions[0] is None:
+            return losses
+        joined = Predictions._make(map(np.hstack, zip(*predictions, strict=True)))
+        return replace(losses, predictions=joined)
 
     @classmethod
     def pooled(cls, fold_means: Floats, fold_weights: Floats, limited: Flags) -> "Losses":
@@ -99,7 +123,8 @@ class CrossValidation:
             fold.coupled_deviance(path) if fold.sample.loss.couples_rows else fold.deviance(path)
         )
         weight = float(fold.sample.weights[fold.test].sum())
-        return Score(total / weight, weight, path.status == Status.ITERATION_LIMIT)
+        limited = path.status == Status.ITERATION_LIMIT
+        return Score(total / weight, weight, limited, fold.predictions(path))
 
 
 class Fold(NamedTuple):
@@ -127,6 +152,17 @@ class Fold(NamedTuple):
             with np.errstate(over="ignore", invalid="ignore"):
                 total += rows.deviances(path) @ rows.loss.weights
         return total
+
+    def predictions(self, path: Path) -> Predictions | None:
+        """Predict some held-out rows, if the response is a quantity."""
+        sample, rows = self.sample, kept_rows(self.sample, self.test)
+        if not sample.loss.is_quantity:
+            return None
+        kept = HeldOutRows.of(
+            sample.X[rows], sample.loss, sample.offset[:, rows], self.training.design.origin
+        )
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Predictions(rows, kept.predictors(path)[:, 0])
 
     def coupled_deviance(self, path: Path) -> Floats:
         """Return the same for a loss that cannot score rows apart from the training rows."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robust_priors._typing import Flags, Floats, Indices
-from robust_priors.priors import Zero
+from robust_priors.priors import Fixed, Prior, Zero
 from robust_priors.selection.folds import LARGE_TABLE
 from robust_priors.selection.scales import (
     USUAL_COLLINEARITY,
@@ -24,6 +24,9 @@ _ABOVE_MEDIAN, _ABOVE_TOTAL = 30.0, 0.1
 _LONG_GRID = 16
 # A grid that ends too soon goes on to this share of its last theta.
 _DEEPENING = 1e-4
+# Given coefficients rest on other rows, so they count for several priors that rest on these. A
+# share of that belief is that they hold as they are.
+_GIVEN_SHARE, _RECALIBRATED_SHARE, _AS_GIVEN = 12.0, 1.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,7 @@ class Grids:
     def beliefs(self, plan: Plan) -> list[Floats]:
         """Return the belief in each theta of each prior."""
         return [
-            belief(grid, median, hedge=isinstance(prior, Zero) and len(self.thetas) > 2)
+            _belief(prior, grid, median, len(self.thetas))
             for prior, median, grid in zip(plan.priors, self.medians, self.thetas, strict=True)
         ]
 
@@ -103,6 +106,14 @@ class Grids:
         return replace(self, thetas=longer)
 
 
+def _belief(prior: Prior, thetas: Floats, median: float, n_priors: int) -> Floats:
+    shares = belief(thetas, median, hedge=isinstance(prior, Zero) and n_priors > 2)
+    if not isinstance(prior, Fixed):
+        return shares
+    trusted = (1 - _AS_GIVEN) * shares + _AS_GIVEN * (thetas == np.inf)
+    return trusted * (_RECALIBRATED_SHARE if prior.rescale else _GIVEN_SHARE)
+
+
 def _scale(
     whole: Training, prior: int, sample: Sample, tuned: float | None, *, gridded: bool
 ) -> ThetaScale | L1Scale | TunedScale:
@@ -110,7 +121,10 @@ def _scale(
     if tuned is not None and not l1_ratio:
         return TunedScale(tuned * sample.loss.information / sample.observations_per_weight)
     collinearity = whole.design.collinearity if gridded else 1.0
-    sizes = whole.column_sizes(whole.anchor(prior).slack) * sample.loss.theta_unit
+    # A slack that comes from standard errors tells how far to move, and not only which columns.
+    absolute = isinstance(whole.plan.priors[prior], Fixed) and not l1_ratio
+    sizes = whole.column_sizes(None if absolute else whole.anchor(prior).slack)
+    sizes = sizes * sample.loss.theta_unit
     if l1_ratio:
         return L1Scale.of(whole.largest_theta(prior), sizes, collinearity, l1_ratio, n_observations)
     return ThetaScale.of(sizes, collinearity, n_observations)

@@ -7,7 +7,7 @@ columns' scales, which ignore the response, come from all rows.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from robust_priors._caching import cached_property
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.priors import Anchor
-from robust_priors.selection.cross_validation import Score
+from robust_priors.selection.cross_validation import Predictions, Score, kept_rows
 from robust_priors.selection.folds import LARGE_TABLE, Folds, Split
 from robust_priors.selection.ranges import Extremes, Outliers
 from robust_priors.selection.training import Plan, Training
@@ -75,20 +75,26 @@ class LeaveOneOut:
 
     def score(self, grids: Sequence[Floats], split: Split) -> Score:
         """Score each prior on its grid, for the only target."""
-        weight = float(self.sample.weights[split[1]] @ self.scored[split[1]])
-        errors = self.squared_errors(grids, split)[0]
-        return Score(errors / (weight or 1.0), weight, np.zeros(len(errors), bool))
+        sample, rows = self.sample, split[1][self.scored[split[1]]]
+        residuals = np.vstack(list(self._fold_residuals(grids, split)))[:, 0]
+        weight, errors = float(sample.weights[rows].sum()), np.vecdot(residuals, residuals)
+        kept = kept_rows(sample, np.arange(len(rows)))
+        eta = sample.y[0, rows[kept]] - residuals[:, kept] / np.sqrt(sample.weights[rows[kept]])
+        limited = np.zeros(len(errors), bool)
+        return Score(errors / (weight or 1.0), weight, limited, Predictions(rows[kept], eta))
 
     def squared_errors(self, grids: Sequence[Floats], split: Split) -> Floats:
         """Return the weighted sums over the held-out rows: (targets, candidates)."""
+        return np.vstack([np.vecdot(each, each) for each in self._fold_residuals(grids, split)]).T
+
+    def _fold_residuals(self, grids: Sequence[Floats], split: Split) -> Iterator[Floats]:
         train, test = split
         design = design_without(self.whole.design, self.sample, train, test)
         fold = Training(
             self.whole.plan, self.sample, train, LeastSquares.of(design, self.sample, train)
         )
         rows = test[self.scored[test]]
-        residuals = (self._residuals(fold.anchor(i), grid, rows) for i, grid in enumerate(grids))
-        return np.vstack([np.vecdot(each, each) for each in residuals]).T
+        return (self._residuals(fold.anchor(i), grid, rows) for i, grid in enumerate(grids))
 
     def _residuals(self, anchor: Anchor, thetas: Floats, rows: Indices) -> Floats:
         """Return the weighted leave-one-out residuals: (thetas, targets, rows)."""

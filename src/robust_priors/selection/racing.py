@@ -14,7 +14,13 @@ import numpy as np
 
 from robust_priors._parallel import parallel_map
 from robust_priors._typing import Flags, Floats
-from robust_priors.selection.cross_validation import CrossValidation, HeldOutRows, Losses, Score
+from robust_priors.selection.cross_validation import (
+    CrossValidation,
+    HeldOutRows,
+    Losses,
+    Predictions,
+    Score,
+)
 from robust_priors.selection.folds import Split
 from robust_priors.selection.grids import Grids
 from robust_priors.selection.weighing import log_evidence
@@ -46,13 +52,16 @@ class _Heat(NamedTuple):
     totals: Floats  # (candidates, batches): weighted sums of held-out deviances
     weights: Floats  # (batches,)
     hit_iteration_limit: Flags  # (candidates,)
+    predictions: Predictions | None
 
     def take(self, kept: Flags) -> "_Heat":
-        return _Heat(self.totals[kept], self.weights, self.hit_iteration_limit[kept])
+        predictions = self.predictions and self.predictions.take(kept)
+        return _Heat(self.totals[kept], self.weights, self.hit_iteration_limit[kept], predictions)
 
     def score(self) -> Score:
         weight = float(self.weights.sum())
-        return Score(self.totals.sum(axis=1) / weight, weight, self.hit_iteration_limit)
+        means = self.totals.sum(axis=1) / weight
+        return Score(means, weight, self.hit_iteration_limit, self.predictions)
 
 
 def is_worth_racing(sample: Sample, splits: Sequence[Split]) -> bool:
@@ -110,12 +119,13 @@ def _first_heat(
         )
 
     walks: list[list[Floats]] = [[] for _ in grids]
-    statuses = [
-        fold.training.path(prior, grid * fold.share, partial(has_turned, walk, belief)).status
+    paths = [
+        fold.training.path(prior, grid * fold.share, partial(has_turned, walk, belief))
         for prior, (grid, belief, walk) in enumerate(zip(grids, beliefs, walks, strict=True))
     ]
-    limited = np.concatenate(statuses) == Status.ITERATION_LIMIT
-    return _Heat(np.vstack(walks), weights, limited), list(map(len, walks))
+    path = Path.joined(paths)
+    limited = path.status == Status.ITERATION_LIMIT
+    return _Heat(np.vstack(walks), weights, limited, fold.predictions(path)), list(map(len, walks))
 
 
 def _heat(validation: CrossValidation, grids: Sequence[Floats], split: Split) -> _Heat:
@@ -123,7 +133,7 @@ def _heat(validation: CrossValidation, grids: Sequence[Floats], split: Split) ->
     path = fold.training.paths([thetas * fold.share for thetas in grids])
     rows = next(fold.held_out(len(fold.test)))
     limited = path.status == Status.ITERATION_LIMIT
-    return _Heat(_totals(rows, path), _batched(rows.loss.weights), limited)
+    return _Heat(_totals(rows, path), _batched(rows.loss.weights), limited, fold.predictions(path))
 
 
 def _totals(rows: HeldOutRows, path: Path) -> Floats:

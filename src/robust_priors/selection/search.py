@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from robust_priors._messages import InputError
 from robust_priors._parallel import parallel_map
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.selection.cross_validation import CrossValidation, Losses
@@ -191,7 +192,7 @@ def _mark_failures(candidates: Candidates, losses: Losses) -> None:
     # A coefficient that is not finite leaves its intercept so too.
     losses.mean[~np.isfinite(candidates.intercept).all(axis=1)] = np.inf
     if not np.isfinite(losses.mean).any():
-        raise ValueError("No candidate predicts the held-out rows. Check the prior and the offset.")
+        raise InputError("No candidate predicts the held-out rows. Check the prior and the offset.")
     losses.hit_iteration_limit[candidates.status == Status.ITERATION_LIMIT] = True
 
 

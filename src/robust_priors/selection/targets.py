@@ -106,7 +106,10 @@ class _Shared:
         if not self._is_regular:
             alone = [self._fit_alone(block.start + k) for k in range(len(sample.y))]
             return TargetFits._make(map(np.concatenate, zip(*alone, strict=True)))
-        fits, irregular = self._fit_together(self.folds.cut(sample), plan)
+        even = [replace(p, se=None) if isinstance(p, Fixed) else p for p in plan.priors]
+        fits, irregular = self._fit_together(self.folds.cut(sample), replace(plan, priors=even))
+        for prior in plan.priors:
+            irregular |= isinstance(prior, Fixed) and prior.is_uneven
         for k in np.flatnonzero(irregular):
             _put(fits, slice(k, k + 1), self._fit_alone(block.start + k))
         return fits
@@ -259,14 +262,17 @@ def _put(fits: TargetFits, block: slice, found: TargetFits) -> None:
 
 
 def _has_slack(prior: Prior) -> bool:
-    return (
-        _has_slack(prior.heuristic)
-        if isinstance(prior, Cautious)
-        else isinstance(prior, TakeTheBest)
-    )
+    """Tell whether all targets have one. Given coefficients may have it for only some."""
+    if isinstance(prior, Cautious):
+        return _has_slack(prior.heuristic) or getattr(prior.heuristic, "se", None) is not None
+    return isinstance(prior, TakeTheBest)
 
 
 def _for_targets(prior: Prior, block: slice) -> Prior:
     if isinstance(prior, Cautious):
         return replace(prior, heuristic=_for_targets(prior.heuristic, block))
-    return replace(prior, coef=prior.coef[block]) if isinstance(prior, Fixed) else prior
+    if isinstance(prior, Fixed):
+        return replace(
+            prior, coef=prior.coef[block], se=None if prior.se is None else prior.se[block]
+        )
+    return prior

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from robust_priors._caching import cached_property
+from robust_priors._messages import InputError
 from robust_priors._typing import Floats, Indices
 from robust_priors.priors import Anchor, Prior, TrainingData, learns_together
 from robust_priors.selection.scales import ThetaScale
@@ -217,13 +218,13 @@ def _checked(prior: Prior, data: TrainingData) -> Anchor:
     centre, slack = prior.learn(data)
     centre = np.asarray(centre, dtype=float)
     if centre.shape != data.scale.shape or not np.isfinite(centre).all():
-        raise ValueError(
+        raise InputError(
             f"The prior {prior.name!r} must return a centre of {len(data.scale)} finite numbers."
         )
     if slack is not None:
         slack = np.asarray(slack, dtype=float)
         if slack.shape != centre.shape or not ((slack > 0) & (slack < np.inf)).all():
-            raise ValueError(
+            raise InputError(
                 f"The prior {prior.name!r} must return a slack of {len(centre)} positive, "
                 "finite numbers."
             )

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
+from robust_priors._messages import InputError
 from robust_priors._typing import Flags, Floats
 from robust_priors.solvers.design import GRAM_NOISE, WELL_RESOLVED, column_squares, gram_root
 
@@ -83,7 +84,7 @@ class MatrixPenalty:
         norms = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
         values, vectors = np.linalg.eigh(matrix / np.outer(norms, norms))
         if values[0] < -np.sqrt(GRAM_NOISE):
-            raise ValueError(
+            raise InputError(
                 "A penalty_factor matrix must be positive semidefinite, "
                 "but this one has a negative eigenvalue."
             )

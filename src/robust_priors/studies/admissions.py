@@ -82,7 +82,7 @@ def _scores(name: str, model: Any, X: Floats, y: Floats) -> dict[str, float]:
         "published": _PUBLISHED.get(name, np.nan),
         "rmse": np.sqrt(np.mean(np.square(predicted - y))),
     }
-    if hasattr(model, "predict_interval"):
+    if hasattr(model, "posterior_"):
         lower, upper = model.predict_interval(X, _LEVEL).T
         scores["coverage"] = np.mean((lower < y) & (y < upper))
     return scores

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pooch
 
+from robust_priors._messages import InputError
 from robust_priors._typing import Floats
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.reader import read_table
@@ -110,7 +111,7 @@ def _members(archive: Path, ending: str) -> dict[str, io.BytesIO]:
             names = sorted(name for name in files.namelist() if name.endswith(ending))
             members = {name: io.BytesIO(files.read(name)) for name in names}
     except zipfile.BadZipFile as error:
-        raise ValueError(f"{archive} is damaged: {error}.") from error
+        raise InputError(f"{archive} is damaged: {error}.") from error
     if not members:
-        raise ValueError(f"{archive} is not the published file: it holds no *{ending}.")
+        raise InputError(f"{archive} is not the published file: it holds no *{ending}.")
     return members

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import listing
+from robust_priors._messages import InputError, listing
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.tables import dates, numerals
 from robust_priors.tables.decimals import DecimalEvidence
@@ -198,7 +198,7 @@ class Cells:
             shown = "an empty cell" if pd.isna(cell) else repr(str(cell))
             place = self.table.place.format(source=self.table.source, row=row, name=name)
             remedy = remedy or "Correct the cell or leave it empty"
-            raise ValueError(f"{place}: {shown} {problem}. {remedy}.")
+            raise InputError(f"{place}: {shown} {problem}. {remedy}.")
 
     @cached_property
     def decimals(self) -> DecimalEvidence:

@@ -13,6 +13,7 @@ from typing import Any
 import chardet
 import pandas as pd
 
+from robust_priors._messages import InputError
 from robust_priors.tables import limits
 from robust_priors.tables.layout import HEADER_SEARCH_ROWS, count_names, header_row
 from robust_priors.tables.numerals import bare, comma_lean, option_lists
@@ -79,9 +80,9 @@ def read_delimited(
             # A row of nothing but NA is data, unlike a blank one, so it must stay text.
             cells = _parse(text, decimal, expected, [""])
     except (UnicodeError, LookupError) as error:
-        raise ValueError(f"Cannot read {source}: {error}. Name its --encoding.") from error
+        raise InputError(f"Cannot read {source}: {error}. Name its --encoding.") from error
     except csv.Error as error:
-        raise ValueError(f"Cannot read {source} as a table: {error}.") from error
+        raise InputError(f"Cannot read {source} as a table: {error}.") from error
     return Table(source, cells, text.separator, mark if doubtful else None)
 
 
@@ -90,7 +91,7 @@ def _detect_encoding(data: bytes, source: str) -> str:
     evidence = chardet.DEFAULT_MAX_BYTES if data.isascii() else len(data)
     encoding = chardet.detect(data, max_bytes=evidence, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
-        raise ValueError(
+        raise InputError(
             f"{source} is not text, xlsx, Parquet, SPSS, Stata or SAS. Save it as one."
         )
     return encoding
@@ -130,7 +131,7 @@ def _separator(lines: Sequence[str], source: str) -> str:
     try:
         return csv.Sniffer().sniff(sample, candidates).delimiter
     except csv.Error as error:
-        raise ValueError(
+        raise InputError(
             f"Cannot tell which of {candidates!r} separates the columns of {source}: "
             "its rows do not hold equally many of any."
         ) from error
@@ -165,7 +166,7 @@ def _parse(text: _Text, decimal: str, expected: Expected, empty: list[str]) -> p
         )  # fmt: skip
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         _check_row_lengths(text, names)
-        raise ValueError(f"Cannot read {text.source} as a table: {error}") from error
+        raise InputError(f"Cannot read {text.source} as a table: {error}") from error
     # The spare last column catches a cell too many; a cell too few leaves the one before empty.
     if cells.pop(len(names)).notna().any() or cells.iloc[:, -1:].isna().any(axis=None):
         _check_row_lengths(text, names)
@@ -217,7 +218,7 @@ def _check_row_lengths(text: _Text, names: Sequence[str]) -> None:
     for record in itertools.islice(records, 1, None):
         too_short = len(record) < n_named and any(map(str.strip, record))
         if too_short or any(map(str.strip, record[len(names) :])):
-            raise ValueError(
+            raise InputError(
                 f"Line {text.header + records.line_num} of {text.source} has {len(record)} "
                 f"cell(s), but the header has {n_named}. Complete or remove that line."
             )

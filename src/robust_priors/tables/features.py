@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from robust_priors._messages import suggestion
+from robust_priors._messages import InputError, suggestion
 from robust_priors.tables.labels import answer_key, level_matcher
 from robust_priors.tables.names import name_key
 
@@ -81,12 +81,12 @@ class Features:
         if column.kind != "text" or (whole and level is None):
             return column.features
         if level is None:
-            raise ValueError(
+            raise InputError(
                 f"{source} names {label!r}, which holds levels. Name one of them, such as "
                 f"{column.name + '=' + column.levels[-1]!r}."
             )
         if not level:
-            raise ValueError(
+            raise InputError(
                 f"{source} names {label!r}, but {column.levels[0]!r} is the reference level, which "
                 "has no coefficient. Name the other levels, or choose another reference."
             )
@@ -102,8 +102,13 @@ class Features:
             for feature in self.named(source, label, whole=whole)
         }
 
-    def restated(self, source: str, coef: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
-        """Restate a score against the reference levels, and return what its intercept gains."""
+    def restated(
+        self, source: str, coef: Mapping[str, Any], difference: Any = np.subtract
+    ) -> tuple[dict[str, Any], Any]:
+        """Restate a score against the reference levels, and return what its intercept gains.
+
+        Standard errors have another `difference` than coefficients.
+        """
         baselines, others = [], {}
         for label, value in coef.items():
             column, level = self._locate(source, label)
@@ -114,7 +119,7 @@ class Features:
         restated = self.respelled(source, others)
         for column, baseline in baselines:
             for feature in column.features:
-                restated[feature] = np.subtract(restated.get(feature, 0.0), baseline).tolist()
+                restated[feature] = difference(restated.get(feature, 0.0), baseline).tolist()
         return restated, sum(baseline for _, baseline in baselines)
 
     def _locate(self, source: str, label: str) -> tuple[Column, int | None]:
@@ -129,7 +134,7 @@ class Features:
             if (position := level_matcher(column.levels)(level)) is not None:
                 return column, position
         features = [feature for column in self._columns for feature in column.features]
-        raise ValueError(
+        raise InputError(
             f"{source} names {label!r}, which is not a column of the model. "
             f"{suggestion(label, features)}"
         )

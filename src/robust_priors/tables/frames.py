@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import pandas as pd
 
+from robust_priors._messages import InputError
 from robust_priors.tables.table import Table, as_text, typed_or_text
 
 
@@ -32,7 +33,7 @@ def frame_table(frame: pd.DataFrame, source: str = "X") -> Table:
     """Return a data frame's cells, with rows numbered from 0. A `category` holds levels."""
     names = list(map(str, frame.columns))
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"{source} has two columns named {repeated[0]!r}. Rename one.")
+        raise InputError(f"{source} has two columns named {repeated[0]!r}. Rename one.")
     frame = frame.set_axis(names, axis=1).reset_index(drop=True)
     cells = pd.DataFrame(
         {name: typed_or_text(column) for name, column in frame.items()}, copy=False

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import listing
+from robust_priors._messages import InputError, listing
 from robust_priors.tables.labels import DASHES, is_missing_mark, label_key
 from robust_priors.tables.names import name_key
 from robust_priors.tables.table import UNCALCULATED, Expected, holds_numbers, typed_or_text
@@ -46,7 +46,7 @@ def tidy(cells: pd.DataFrame, source: str, expected: Expected, *, laid_out: bool
     if laid_out:
         cells = _without_totals(_without_subheadings(_without_blank_rows(cells)), expected)
     if cells.empty:
-        raise ValueError(f"{source} has no rows of data.")
+        raise InputError(f"{source} has no rows of data.")
     return cells
 
 
@@ -63,7 +63,7 @@ def row_listing(rows: Collection[int]) -> str:
 def _trimmed(cells: pd.DataFrame, source: str) -> pd.DataFrame:
     names = list(map(trimmed_name, cells.columns))
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise ValueError(f"{source} has two columns named {repeated[0]!r}. Rename one.")
+        raise InputError(f"{source} has two columns named {repeated[0]!r}. Rename one.")
     columns = {}
     for position, (name, (_, column)) in enumerate(zip(names, cells.items(), strict=True)):
         column = typed_or_text(column)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from robust_priors._messages import listing, suggestion
+from robust_priors._messages import InputError, listing, suggestion
 from robust_priors.tables import limits
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.dates import century_around
@@ -72,10 +72,10 @@ def learn_encoding(
     na = {name: list(codes) for name, codes in cells.na.items() if codes and name in used}
     encoding = Encoding(columns, decimal=cells.decimals.likely, na=na, **roles)
     if not encoding.feature_names:
-        raise ValueError(f"{cells.table.source} has no column left to predict from.")
+        raise InputError(f"{cells.table.source} has no column left to predict from.")
     if len(set(encoding.feature_names)) < len(encoding.feature_names):
         clash = next(name for name in names if encoding.feature_names.count(name) > 1)
-        raise ValueError(f"Column {clash!r} has the name of another column's level. Rename it.")
+        raise InputError(f"Column {clash!r} has the name of another column's level. Rename it.")
     return encoding
 
 
@@ -85,7 +85,7 @@ def _levels(
     """List a column's levels. First is `reference`, or the commonest that no argument names."""
     counts = cells.labels(name).value_counts().to_dict()
     if not counts:
-        raise ValueError(f"Column {name!r} is empty, so it has no levels.")
+        raise InputError(f"Column {name!r} is empty, so it has no levels.")
     limits.check_levels(len(counts), name)
     cells.report_respellings(name)
     levels = sorted(counts, key=lambda level: (label_key(level), level))
@@ -110,7 +110,7 @@ def _levels(
     elif (position := level_matcher(levels)(reference)) is not None:
         first = levels[position]
     else:
-        raise ValueError(
+        raise InputError(
             f"The reference of {name!r} is {reference!r}, which is none of its levels. "
             f"{suggestion(reference, levels)}"
         )
@@ -120,7 +120,7 @@ def _levels(
 def _check_absent(name: str, absent: Sequence[str], unnamed: Sequence[str]) -> None:
     # One level that the prior leaves out is its reference. A second may be a different spelling.
     if absent and len(unnamed) > 1:
-        raise ValueError(
+        raise InputError(
             f"The prior names {listing(absent)} as a level of {name!r}, but no row holds that, and "
             f"it does not name {listing(unnamed)}. Spell the levels alike in both, or give each of "
             "those a coefficient."

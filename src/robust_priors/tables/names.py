@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 
-from robust_priors._messages import suggestion
+from robust_priors._messages import InputError, suggestion
 
 
 def name_key(name: object) -> str:
@@ -19,5 +19,5 @@ def match_name(name: str, known: Collection[str], complaint: str) -> str:
     key = name_key(name)
     matches = [other for other in known if name_key(other) == key]
     if len(matches) != 1:
-        raise ValueError(f"{complaint} {name!r}. {suggestion(name, matches or known)}")
+        raise InputError(f"{complaint} {name!r}. {suggestion(name, matches or known)}")
     return matches[0]

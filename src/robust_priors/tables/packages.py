@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from robust_priors._messages import InputError
 from robust_priors.tables import limits
 from robust_priors.tables.table import Table
 
@@ -43,7 +44,7 @@ def read_package(
         cells, described = read(io.BytesIO(data), encoding=encoding, dates_as_pandas_datetime=True)
         labels = described.variable_value_labels or _catalog_labels(path, described)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
-        raise ValueError(f"{source} is not an intact {package.name} file: {error}") from error
+        raise InputError(f"{source} is not an intact {package.name} file: {error}") from error
     # Whole numbers with gaps come as objects.
     cells = cells.infer_objects().set_axis(range(1, len(cells) + 1))
     return Table(source, cells, value_labels=labels)

@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from robust_priors._messages import require
+from robust_priors._messages import InputError, require
 from robust_priors.tables import layout, limits
 from robust_priors.tables.delimited import read_delimited
 from robust_priors.tables.frames import declared_levels
@@ -57,9 +57,9 @@ def read_bytes(path: Path) -> tuple[str, bytes]:
         try:
             data = _drain(gzip.open(io.BytesIO(data)), source)  # noqa: SIM115
         except (OSError, EOFError, zlib.error) as error:
-            raise ValueError(f"{source} is not an intact gzip file: {error}") from error
+            raise InputError(f"{source} is not an intact gzip file: {error}") from error
     if not data:
-        raise ValueError(f"{source} is empty.")
+        raise InputError(f"{source} is empty.")
     return source, data
 
 
@@ -76,7 +76,7 @@ def _read_parquet(data: bytes, source: str) -> Table:
     try:
         metadata = parquet.read_metadata(io.BytesIO(data))
     except (ValueError, OSError) as error:
-        raise ValueError(f"{source} is not an intact Parquet file: {error}") from error
+        raise InputError(f"{source} is not an intact Parquet file: {error}") from error
     limits.check_shape(metadata.num_rows, metadata.num_columns, source)
     cells = pd.read_parquet(io.BytesIO(data))
     # A named index is a column that pandas happened to hold apart.

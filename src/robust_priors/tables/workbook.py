@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import require
+from robust_priors._messages import InputError, require
 from robust_priors.tables import layout, limits
 from robust_priors.tables.table import UNCALCULATED, Expected, Table
 
@@ -30,7 +30,7 @@ def read_workbook(data: bytes, source: str, expected: Expected) -> Table:
     """Return the table on the first sheet with the most expected names, if possible in view."""
     sheets = [sheet for sheet in _sheets(data, source, expected.percent_unit) if sheet.cells.size]
     if not sheets:
-        raise ValueError(f"{source} is empty.")
+        raise InputError(f"{source} is empty.")
     tables = [_under_header(sheet, expected) for sheet in sheets]
     counts = [layout.count_names(table.columns, expected.names) for table in tables]
     ranks = [(count and sheet.visible, count) for sheet, count in zip(sheets, counts, strict=True)]
@@ -61,7 +61,7 @@ def _sheets(data: bytes, source: str, percent_unit: float) -> list[_Sheet]:
                     )
                 return sheets
     except (zipfile.BadZipFile, zlib.error, KeyError, OSError, SyntaxError) as error:
-        raise ValueError(f"{source} is not an intact xlsx workbook: {error}") from error
+        raise InputError(f"{source} is not an intact xlsx workbook: {error}") from error
 
 
 def _values(sheet: Any, source: str, percent_unit: float) -> Any:

@@ -1,0 +1,138 @@
+"""A model as one HTML page that predicts a row. `templates/calculator.js` does the arithmetic."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from robust_priors._messages import InputError
+from robust_priors.estimators.predictors import encoding_of
+from robust_priors.evaluation.scoring import family_of
+from robust_priors.report import page, wording
+from robust_priors.tables.dates import date_text
+
+# How each family's sum becomes its prediction.
+_EQUATIONS = {
+    "gaussian": "prediction = sum",
+    "poisson": "expected count = exp(sum)",
+    "negative_binomial": "expected count = exp(sum)",
+    "gamma": "expected amount = exp(sum)",
+    "binomial": "expected share = 1 / (1 + exp(-sum))",
+    "nominal": "probability = 1 / (1 + exp(-sum))",
+    "multinomial": "probability of a class = exp(its sum) / the total of all classes' exp(sum)",
+    "one_vs_rest": "probability of a class = 1 / (1 + exp(-its sum)), scaled to add up to 1",
+    "ordinal": "probability of a class or a lower one = 1 / (1 + exp(sum - its threshold))",
+    "cox": "risk by a time = 1 - exp(-cumulative baseline hazard at that time * exp(sum))",
+}
+
+
+def calculator(model: Any, horizons: Sequence[float] | None = None) -> str:
+    """Return a fitted model as the text of an HTML page that needs no network.
+
+    The page has a field for each column, the training ranges and the model's equation, but no
+    training row. A survival model offers only the `horizons`, if any are given.
+
+    Examples
+    --------
+    >>> from robust_priors import PriorRegressor
+    >>> calculator(PriorRegressor(theta=1).fit([[0], [1], [2]], [1, 3, 4]))[:15]
+    '<!DOCTYPE html>'
+    """
+    check_is_fitted(model)
+    if not hasattr(model, "coef_") or np.ndim(getattr(model, "theta_", 0)):
+        raise InputError("A calculator needs a model of one target that has coefficients.")
+    encoding, family = encoding_of(model), _family(model)
+    if horizons and family != "cox":
+        raise InputError("A horizon is for a survival model.")
+    curves, draws = getattr(model, "curves_", None), getattr(model, "posterior_", None)
+    offset = encoding.offset or "offset" * (
+        getattr(model, "needs_offset_", 0) and not encoding.exposure
+    )
+    if offset and len(np.atleast_2d(model.coef_)) > 1:
+        raise InputError("A calculator cannot take an offset for each of several classes.")
+    description = {
+        "family": family,
+        "target": encoding.target or "the outcome",
+        "classes": list(map(str, getattr(model, "classes_", ()))),
+        "columns": _columns(model),
+        "coef": np.atleast_2d(model.coef_),
+        "intercept": np.atleast_1d(model.intercept_),
+        "fill": model.fill_values_,
+        "offset": offset,
+        "exposure": encoding.exposure,
+        "thresholds": getattr(model, "thresholds_", None),
+        "curves": curves and asdict(curves),
+        "baseline": _baseline(model, horizons) if family == "cox" else None,
+        # A Bayesian classifier's probability is the mean over its draws.
+        "draws": None,
+    }
+    if draws is not None and family == "nominal":
+        description["draws"] = np.concatenate(np.dstack([draws["intercept"], draws["coef"]]))
+    coefficients = wording.coefficient_table(model)[["fitted"]].set_axis(["coefficient"], axis=1)
+    return page.render(
+        "calculator.html",
+        model=_plain(description),
+        equation=_EQUATIONS[family],
+        coefficients=page.grid(coefficients.reset_index().rename(columns=str.capitalize), digits=8),
+        codings=list(filter(None, (column.describe() for column in encoding.columns))),
+        baseline=horizons and _baseline_table(description["baseline"]),
+    )
+
+
+def _family(model: Any) -> str:
+    if len(np.atleast_2d(model.coef_)) == 1:
+        return family_of(model)
+    return "one_vs_rest" if model.one_vs_rest_ else "multinomial"
+
+
+def _columns(model: Any) -> list[dict[str, Any]]:
+    columns, first = [], 0
+    for column in encoding_of(model).columns:
+        entry = {
+            "name": column.name,
+            "kind": column.kind,
+            "levels": list(column.levels),
+            "range": None,
+        }
+        if column.kind != "text" and model.training_range_ is not None:
+            ends = model.training_range_[:, first]
+            spell = date_text if column.kind == "date" else "{:.6g}".format
+            if np.isfinite(ends).all():
+                entry |= {"range": ends, "range_text": " to ".join(map(spell, ends))}
+        columns.append(entry)
+        first += len(column.features)
+    return columns
+
+
+def _baseline(model: Any, horizons: Sequence[float] | None) -> dict[str, Any]:
+    times, log_hazards = model.event_times_, model.log_baseline_
+    if horizons:
+        times = np.unique(np.asarray(horizons, dtype=float))
+        log_hazards = model.log_baseline_at(times)
+    return {
+        "times": times,
+        # JSON has no minus infinity, and this much gives a risk of exactly 0 too.
+        "log_hazards": np.maximum(log_hazards, -1e300),
+        "last_time": model.last_time_,
+        "fixed": bool(horizons),
+        "strata": None if model.strata_ is None else list(map(str, model.strata_)),
+        "strata_name": model.strata_name_ or "stratum",
+    }
+
+
+def _baseline_table(baseline: Any) -> page.Grid:
+    names = baseline["strata"] or ["Cumulative baseline hazard"]
+    table = pd.DataFrame(np.exp(baseline["log_hazards"].T), columns=names)
+    table.insert(0, "Time", [f"{time:g}" for time in baseline["times"]], allow_duplicates=True)
+    return page.grid(table, digits=8)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
