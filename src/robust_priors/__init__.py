@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from robust_priors.io.models import save as save
     from robust_priors.report.calculator import calculator as calculator
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _SUBMODULES = ("plots", "priors")
 _HOMES = {

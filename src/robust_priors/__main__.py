@@ -1,6 +1,6 @@
 """Makes `python -m robust_priors` the robust-priors command."""
 
-from robust_priors.cli import main
+from robust_priors.cli.console import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run())

@@ -1,14 +1,15 @@
 """Running independent pieces of work on threads, or on joblib's processes and clusters."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from functools import cache, partial
-from multiprocessing.pool import ThreadPool
+from functools import cache
 from typing import Literal, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import ThreadpoolController
+
+from robust_priors._messages import InputError
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -21,6 +22,8 @@ def parallel_map(
     workers: Literal["threads", "processes"] = "threads",
 ) -> Iterator[_Result]:
     """Yield `function(item)` for each item, in order."""
+    if n_jobs == 0:
+        raise InputError("n_jobs cannot be 0. Give a number of workers, or -1 for all cores.")
     # Work for threads may share memory, so it stays here even inside a cluster's worker.
     n_workers = 1 if n_jobs is None and workers == "threads" else effective_n_jobs(n_jobs)
     if n_workers == 1:
@@ -37,19 +40,11 @@ def parallel_map(
                 ) from error
             return
         # joblib looks for results only every 10 ms, which is much of a fold's time.
-        with ThreadPool(n_workers) as pool:
-            for outcome in pool.imap(partial(_settled, function), items):
-                yield outcome.result()
-
-
-def _settled(function: Callable[[_Item], _Result], item: _Item) -> Future[_Result]:
-    """Catch even a SystemExit, which would end the pool's thread and leave the caller waiting."""
-    outcome: Future[_Result] = Future()
-    try:
-        outcome.set_result(function(item))
-    except BaseException as error:
-        outcome.set_exception(error)
-    return outcome
+        pool = ThreadPoolExecutor(n_workers)
+        try:
+            yield from pool.map(function, items)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 def one_blas_thread() -> AbstractContextManager[object]:

@@ -7,7 +7,15 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
-from robust_priors import BayesianClassifier, BayesianRegressor, PriorClassifier, PriorRegressor, load, plots, save
+from robust_priors import (
+    BayesianClassifier,
+    BayesianRegressor,
+    PriorClassifier,
+    PriorRegressor,
+    load,
+    plots,
+    save,
+)
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.standard_normal((40, 3)), columns=["a", "b", "$c$"])
@@ -56,7 +64,7 @@ def test_the_command_predicts_intervals(fitted, path, run, flags, level):
 
 
 def test_a_level_needs_a_regression_or_a_bayesian_model(tmp_path, run):
-    save(PriorClassifier().fit(X, Y > Y.mean()), tmp_path / "model.json")
+    save(PriorClassifier().fit(X, Y.mean() < Y), tmp_path / "model.json")
     X.to_csv(tmp_path / "new.csv", index=False)
     printed = run(
         "predict", tmp_path / "model.json", tmp_path / "new.csv", "--level", 0.5, status=2

@@ -67,6 +67,22 @@ def test_the_residuals_are_those_of_the_folds(tmp_path):
     assert_array_equal(load(tmp_path / "model.json").predict_interval(X), model.predict_interval(X))
 
 
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_rare_counts_and_uneven_trials(family):
+    rng = np.random.default_rng(0)
+    X, trials = rng.uniform(-1, 1, (2000, 1)), rng.choice([10, 100], 2000)
+    y = (
+        rng.poisson(np.exp(X[:, 0] - 1))
+        if family == "poisson"
+        else rng.binomial(trials, 0.3) / trials
+    )
+    model = PriorRegressor(family=family).fit(
+        X[:500], y[:500], trials[:500] if family == "binomial" else None
+    )
+    lower, upper = model.predict_interval(X[500:], 0.9).T
+    assert np.mean((lower <= y[500:]) & (y[500:] <= upper)) == pytest.approx(0.9, abs=0.04)
+
+
 def test_a_fit_without_folds_says_so():
     with pytest.raises(InputError, match="no held-out residuals"):
         PriorRegressor("zero", theta=1).fit(np.eye(3), [1, 2, 3]).predict_interval(np.eye(3))

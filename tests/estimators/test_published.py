@@ -39,6 +39,28 @@ def test_ratios_intervals_and_units_become_coefficients():
     assert score.se == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"OR (95% CI)": ["0.01", "2.0 (1.6-2.5)", "Ref", "6.8 (5.0 to 9.4)"]},
+        {
+            "OR": ["0.01", "2", "1 (reference)", "6.8"],
+            "95% CI": [None, "1.6\N{EN DASH}2.5", "-", "[5.0, 9.4]"],
+        },
+        {"or": TABLE["Odds ratio"], "CI lower": TABLE["lower"], "conf.high": TABLE["upper"]},
+    ],
+)
+def test_other_ways_to_print_a_table(columns):
+    found = as_published(pd.DataFrame({"name": TABLE["Name"], "per unit": TABLE["per"]} | columns))
+    expected = as_published(pd.DataFrame(TABLE))
+    assert (found.coef, found.se, found.notices) == (expected.coef, expected.se, [])
+
+
+def test_an_unused_column_is_named(caplog):
+    PriorClassifier(pd.DataFrame(TABLE).assign(step=10)).fit(*patients(30, 0))
+    assert caplog.text.count("'step' are not used") == 1
+
+
 def test_a_precise_ratio_survives_few_events():
     ratios = []
     for seed in range(20):
@@ -108,6 +130,7 @@ def test_many_targets_with_new_columns_equal_single_fits():
         ({"lower": [None, 2.2, None, 5]}, "row 1: the value lies outside"),
         ({"upper": None}, "both lower and upper"),
         ({"se": [None, -1, None, 1]}, "cannot be negative"),
+        ({"coef": [None, 0.07, None, None]}, "row 1: the coef is not the logarithm"),
         ({"per": [None, 0, None, 1]}, "per must be"),
         ({"hazard_ratio": [1] * 4}, "needs the column coef, or one of"),
     ],

@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, logit
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from robust_priors import InputError, PriorClassifier, PriorCox, PriorRegressor, validate
 from robust_priors.priors import Fixed
@@ -144,6 +146,24 @@ def test_a_published_table_is_judged_as_it_stands():
     without_intercept = validate(score[1:], frame, y)
     assert list(without_intercept.metrics.index) == ["auc", "calibration_slope"]
     assert without_intercept.net_benefit is None
+
+
+def test_a_level_that_is_these_rows_reference_keeps_its_points():
+    frame, y = pd.DataFrame({"sex": ["M"] * 20, "age": np.linspace(-1, 1, 20)}), np.arange(20) % 2
+    found = validate(Fixed({"sex=M": 0.5, "age": 1}, -1), frame, y).metrics
+    expected = y.mean() / expit(frame["age"] - 0.5).mean()
+    assert found.loc["observed_over_expected", "value"] == pytest.approx(expected)
+    with pytest.raises(InputError, match="'age', which is empty"):
+        validate(Fixed({"age": 1}, -1), frame.assign(age=np.nan), y)
+
+
+def test_counts_are_judged_as_their_rows():
+    (X, y), counts = simulate("binary", 40, np.random.default_rng(0)), np.arange(40) % 4
+    model = make_pipeline(StandardScaler(), PriorClassifier("zero", theta=3)).fit(X, y)
+    counted = validate(model, X, y, sample_weight=counts, weight_kind="counts")
+    expanded = validate(model, X.repeat(counts, axis=0), y.repeat(counts))
+    assert_allclose(counted.metrics, expanded.metrics, atol=1e-5)
+    assert counted.n_events == expanded.n_events
 
 
 def test_a_score_that_separates_has_no_calibration_slope():

@@ -158,7 +158,9 @@ def test_mistakes_write_nothing(run, tmp_path):
     cut.write_bytes(bold.read_bytes()[:9000])
     assert "is an input" in run("betas", bold, events, "--out", tmp_path, status=2).err
     assert "cut short" in run("betas", cut, events, "--out", tmp_path / "out", status=2).err
-    assert "is not a number" in run("betas", events, events, "--out", tmp_path, status=2).err
+    assert (
+        "is not a number" in run("betas", events, events, "--out", tmp_path / "out", status=2).err
+    )
     assert len(list(tmp_path.iterdir())) == 3
 
 
@@ -208,10 +210,10 @@ def test_bids_goes_past_a_failed_run_and_resumes(run, study, tmp_path):
 
 
 def test_bids_names_a_failure_that_has_no_message(run, study, tmp_path, monkeypatch):
-    def exhaust(**_):
+    def exhaust(*_, **__):
         raise MemoryError
 
-    monkeypatch.setattr("robust_priors.fmri.trial_betas", exhaust)
+    monkeypatch.setattr("robust_priors.fmri.participant.participant_betas", exhaust)
     assert "Failed: MemoryError" in run("bids", study[0], tmp_path, "participant", status=1).err
 
 

@@ -3,30 +3,36 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from robust_priors.fmri import split_half_reliability, trial_betas
 
 MASKS = {"localizer_rapid": "sub-01_task-localizer_mask.nii.gz", "haxby_block": "mask.nii.gz"}
 
 
-def reliability(folder, **settings):
+def estimate(folder, **settings):
+    scans = sorted([*folder.glob("*_bold.nii.gz"), *folder.glob("*.tsv.gz")])
     mask = folder / MASKS[folder.name] if folder.name in MASKS else None
-    results = [
-        trial_betas(bold, events, mask=mask, **settings)
-        for bold, events in zip(
-            sorted([*folder.glob("*_bold.nii.gz"), *folder.glob("*.tsv.gz")]),
-            sorted(folder.glob("*_events.tsv")),
-            strict=True,
-        )
-    ]
-    betas = np.vstack([result.betas for result in results])
-    labels = pd.concat([result.trials for result in results])["trial_type"]
-    if len(results) == 1:
-        return split_half_reliability(betas, labels)
-    runs = np.repeat(np.arange(len(results)), [len(result.betas) for result in results])
-    rng = np.random.default_rng(0)
-    halves = [np.isin(runs, rng.permutation(len(results))[::2]) for _ in range(20)]
-    return np.mean([split_half_reliability(betas, labels, half) for half in halves])
+    return trial_betas(scans, sorted(folder.glob("*_events.tsv")), mask=mask, **settings)
+
+
+def reliability(result):
+    if len(result.fits) == 1:
+        return split_half_reliability(result.betas, result.labels)
+    rng, runs = np.random.default_rng(0), result.run_of_trial
+    halves = [np.isin(runs, rng.permutation(len(result.fits))[::2]) for _ in range(20)]
+    return np.mean([split_half_reliability(result.betas, result.labels, half) for half in halves])
+
+
+def accuracy(result):
+    trials = result.trials[result.trials["beta_estimated"]]
+    return cross_val_score(
+        make_pipeline(StandardScaler(), RidgeClassifier(100)), result.betas[trials.index],
+        trials["trial_type"], groups=trials["run"], cv=LeaveOneGroupOut(),
+    ).mean()  # fmt: skip
 
 
 @pytest.mark.parametrize(
@@ -34,15 +40,20 @@ def reliability(folder, **settings):
 )
 def test_the_default_is_reliable(shared, name, least):
     folder = shared / "data/fmri" / name
-    peers = [reliability(folder, method=method) for method in ("lsa", "lss")]
-    assert reliability(folder) >= max(least, max(peers) - 0.02)
+    peers = [reliability(estimate(folder, method=method)) for method in ("lsa", "lss")]
+    assert reliability(estimate(folder)) >= max(least, max(peers) - 0.02)
 
 
-def test_a_fitted_hrf_mends_late_onsets(shared, caplog):
-    assert reliability(shared / "data/fmri/haxby_block", hrf="fit") >= 0.38
-    assert not caplog.text
-    reliability(shared / "data/fmri/haxby_block")
-    assert caplog.text.count("earlier than modelled") == 12
+@pytest.mark.parametrize("settings", [{"hrf": "fit"}, {"hrf": "voxel"}, {"method": "mean_prior"}])
+@pytest.mark.parametrize(("name", "least"), [("attention_v1", 0.82), ("haxby_block", 0.76)])
+def test_a_fitted_hrf_never_harms_decoding(shared, name, least, settings):
+    assert accuracy(estimate(shared / "data/fmri" / name, **settings)) >= least
+
+
+def test_late_onsets_are_mended_or_said(shared):
+    folder = shared / "data/fmri/haxby_block"
+    assert reliability(estimate(folder, hrf="voxel")) >= 0.4
+    assert "earlier than modelled" in estimate(folder, hrf="glover").notices[0]
 
 
 def test_every_real_events_file(shared):

@@ -33,7 +33,14 @@ def test_nilearn_agrees(method, duration, hrf, slice_time_ref):
     mask = nibabel.Nifti1Image((np.arange(60) % 7 > 0).reshape(SHAPE).astype("u1"), AFFINE)
     settings = {"t_r": 2.0, "slice_time_ref": slice_time_ref}
     ours = trial_betas(
-        image, events, method=method, hrf=hrf, mask=mask, confounds=confounds, **settings
+        image,
+        events,
+        method=method,
+        hrf=hrf,
+        mask=mask,
+        confounds=confounds,
+        units="nilearn",
+        **settings,
     )
     for trial in (0, 7, 19):
         labels = {

@@ -20,7 +20,7 @@ from robust_priors.cli.terminal import printable
 from robust_priors.cli.validate import validate
 
 _USER_MISTAKE = 2
-_INTERRUPTED = 130
+INTERRUPTED = 130
 
 app = App(
     name="robust-priors",
@@ -43,14 +43,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.simplefilter("always", RangeWarning)
             warnings.showwarning = lambda message, *_: notices.warning("Warning: %s", message)
             run, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
-            return run(*bound.args, **bound.kwargs) or 0
+            status = run(*bound.args, **bound.kwargs) or 0
+            sys.stdout.flush()
+            return status
     except BrokenPipeError:
         return 0
-    except (CycloptsError, InputError, OSError, MissingExtraError) as error:
+    except (CycloptsError, InputError, OSError, MemoryError, MissingExtraError) as error:
         notices.error("Error: %s", printable(_explain(error)))
         return _USER_MISTAKE
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return INTERRUPTED
     finally:
         notices.removeHandler(handler)
 
@@ -58,4 +60,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return f"This needs more memory than there is. {error}"
     return str(error)

@@ -1,24 +1,29 @@
 """robust-priors betas."""
 
+import logging
 from pathlib import Path
+from typing import Annotated
 
-from robust_priors.cli.runs import Modelling, process_run
-from robust_priors.cli.terminal import say
+from cyclopts import Parameter
+
+from robust_priors._messages import InputError
+from robust_priors.cli.runs import Modelling, process_runs
+from robust_priors.cli.terminal import printable, say
 
 
 def betas(
     bold: Path,
     events: Path,
     /,
-    *,
+    *more: Path,
     out: Path,
-    mask: Path | None = None,
-    confounds: Path | None = None,
+    mask: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
+    confounds: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     report: bool = True,
     n_jobs: int | None = None,
     modelling: Modelling = Modelling(),
 ) -> None:
-    """Estimate one fMRI response for each trial of a run.
+    """Estimate one fMRI response for each trial of a run, or of a participant's runs.
 
     Example: `robust-priors betas bold.nii.gz events.tsv --mask mask.nii.gz --out betas`
 
@@ -28,12 +33,14 @@ def betas(
         NIfTI, GIFTI, CIFTI, or a table with one row for each scan.
     events
         A table with the columns onset and duration, in seconds.
+    more
+        Further runs, each as its BOLD and its EVENTS.
     out
         The folder for the betas, trials.tsv, settings.json and report.html.
     mask
-        Estimate only the voxels where this image is not 0.
+        Estimate only the voxels where all of these images are not 0.
     confounds
-        A table with one row for each scan, such as fMRIPrep's.
+        For each run, a table with one row for each scan, such as fMRIPrep's.
     report
         Write the quality report.
     n_jobs
@@ -43,18 +50,32 @@ def betas(
 
     if out.exists() and not out.is_dir():
         raise NotADirectoryError(f"{out} is a file. --out names a folder.")
-    files = RunFiles.plain(out)
-    inputs = {"bold": bold, "events": events, "mask": mask, "confounds": confounds}
-    result = process_run(inputs, modelling, files, report=report, n_jobs=n_jobs)
-    settings = result.settings
+    if len(more) % 2:
+        raise InputError(
+            f"Each run needs its BOLD and then its EVENTS, but {more[-1]} is left over."
+        )
+    runs, files = [(bold, events), *zip(more[::2], more[1::2], strict=True)], RunFiles.plain(out)
+    if confounds and len(confounds) != len(runs):
+        raise InputError(f"--confounds names {len(confounds)} file(s) for {len(runs)} run(s).")
+    sources = [
+        modelling.source(*run, confounds=confounds and confounds[k]) for k, run in enumerate(runs)
+    ]
+    result = process_runs(
+        sources, modelling, files, listed=bool(more), report=report, masks=mask or (), n_jobs=n_jobs
+    )
+    for notice in result.notices:
+        logging.getLogger(__name__).warning("%s", printable(notice))
     penalty = "" if result.theta is None else f" at theta {result.theta:.3g}"
     say(
         f"Estimated {result.trials['beta_estimated'].sum()} of {len(result.trials)} trials in "
-        f"{result.betas.shape[1]:,} voxels by {settings['method']}{penalty}."
+        f"{result.betas.shape[1]:,} voxels by {result.settings['method']}{penalty}."
     )
-    say(
-        f"TR {settings['t_r']:g} s (from the {settings['t_r_source']}); scaling "
-        f"{settings['scaling']}; {len(settings['confound_columns'])} confounds; "
-        f"{len(settings['censored_scans'])} scans censored."
-    )
+    for number, run in enumerate(result.settings.get("runs", [result.settings]), 1):
+        say(
+            f"Run {number}: "
+            * bool(more)
+            + f"TR {run['t_r']:g} s (from the {run['t_r_source']}); scaling "
+            f"{result.settings['scaling']}; {len(run['confound_columns'])} confounds; "
+            f"{len(run['censored_scans'])} scans censored."
+        )
     say(f"Wrote {files.betas(result.space.suffix)}.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from robust_priors._messages import InputError
-from robust_priors.cli.options import Question, Reading, Switch, TablePath
+from robust_priors.cli.options import Question, Reading, Seed, Switch, TablePath
 from robust_priors.cli.terminal import say, show_table
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def compare(
     out: Path | None = None,
     report: Path | None = None,
     n_jobs: int | None = None,
-    random_state: int = 0,
+    random_state: Seed = 0,
     reading: Reading = Reading(),
 ) -> None:
     """Show how well each model predicts a table from a few of its rows.

@@ -4,6 +4,7 @@ import json as json_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from robust_priors._progress import progress_bar
 from robust_priors.cli.options import Question, Reading, Switch, TablePath
 from robust_priors.cli.terminal import say, show_table
 from robust_priors.cli.tuning import Tuning
@@ -52,7 +53,8 @@ def fit(
     from robust_priors.evaluation.rows import trying_out
 
     rows = training.rows
-    model = rows.fit(tuning.estimator(training))
+    with progress_bar("Fitting"):
+        model = rows.fit(tuning.estimator(training))
     if training.target.classes is not None:
         model.classes_ = training.target.classes[model.classes_]
     if training.strata:

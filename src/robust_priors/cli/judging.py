@@ -15,7 +15,7 @@ from robust_priors.cli.new_rows import encoding_for, known_strata, predictable, 
 from robust_priors.cli.notices import recorded_notices
 from robust_priors.cli.options import Question, Reading
 from robust_priors.cli.outcome import read_outcome, with_family
-from robust_priors.cli.training import read_groups
+from robust_priors.cli.training import read_groups, read_strata, read_weights
 from robust_priors.evaluation.lineup import is_complete, published_model
 from robust_priors.evaluation.rows import Rows
 from robust_priors.evaluation.scoring import family_of
@@ -50,11 +50,13 @@ def judge(
         found = validate(
             model, rows.X, classes[rows.y] if len(classes) else rows.y,
             horizon if complete or not question.event else None, rows.groups, strata=rows.strata,
+            sample_weight=rows.sample_weight, weight_kind=question.weight_kind,
         )  # fmt: skip
         found = found if complete else relative_only(found, family_of(model))
     source, target = Path(cells.table.source).name, cells.table.find(question.target)
     provenance = Provenance(source, target, found.n_rows, notices, prior_files=[path.name])
-    return found, provenance, sample_summary(rows, classes)
+    counted = replace(rows, weight_kind="relative" if found.n_rows <= len(rows.y) else "counts")
+    return found, provenance, sample_summary(counted, classes)
 
 
 def _saved(path: Path, table: Path, question: Question, reading: Reading) -> _Case:
@@ -71,7 +73,7 @@ def _saved(path: Path, table: Path, question: Question, reading: Reading) -> _Ca
             f"{path} knows its own family and classes. Leave out --family and --positive."
         )
     encoding = encoding_for(model, path, question.offset, question.exposure)
-    strata = getattr(model, "strata_name_", None)
+    strata = question.strata or getattr(model, "strata_name_", None)
     named = list(filter(None, [question.target, question.event, strata]))
     cells = _with_outcomes(read_new_rows(table, encoding, reading, named), question)
     if classes is None:
@@ -81,8 +83,14 @@ def _saved(path: Path, table: Path, question: Question, reading: Reading) -> _Ca
     else:
         y = _class_positions(cells, cells.table.find(question.target), list(map(str, classes)))
     X = encoding.encode(cells)
-    labels = np.array(known_strata(cells, strata, model.strata_), str) if strata else None
-    rows = Rows(X, y, groups=_groups(cells, question, encoding.names), strata=labels)
+    labels = (
+        np.array(known_strata(cells, strata, getattr(model, "strata_", None)), str)
+        if strata
+        else None
+    )
+    rows = Rows(
+        X, y, read_weights(cells, question), _groups(cells, question, encoding.names), strata=labels
+    )
     return _Case(model, rows.take(np.arange(len(X))[predictable(X, model)]), cells)
 
 
@@ -98,12 +106,18 @@ def _published(path: Path, table: Path, question: Question, reading: Reading) ->
     roles = {key: getattr(question, key) for key in ("target", "offset", "exposure")}
     roles = {key: cells.table.find(name) for key, name in roles.items() if name}
     used = mentions.levels(header)
+    if target.name in used:
+        raise InputError(f"The score uses {target.name!r}, which is the target.")
     # Without any of the score's columns, the error should name the first and offer the nearest.
     encoding = learn_encoding(
         cells, [n for n in header if n in used or not used], mentions, **roles
     )
     prior = restated_score(score, encoding, target)
-    rows = Rows(encoding.encode(cells), target.values, groups=_groups(cells, question, list(used)))
+    rows = Rows(
+        encoding.encode(cells), target.values, read_weights(cells, question),
+        _groups(cells, question, list(used)),
+        strata=read_strata(cells, question),
+    )  # fmt: skip
     checks.report_gaps(rows.X)
     checks.report_outliers(rows.X, target)
     if not score.ratio:
@@ -117,7 +131,7 @@ def _published(path: Path, table: Path, question: Question, reading: Reading) ->
 
 
 def _with_outcomes(cells: Cells, question: Question) -> Cells:
-    for name in filter(None, [question.target, question.event]):
+    for name in filter(None, [question.target, question.event, question.strata]):
         cells = with_values(cells, cells.table.find(name))
     return cells
 
@@ -134,7 +148,17 @@ def _class_positions(cells: Cells, name: str, classes: list[str]) -> Indices:
 def _groups(cells: Cells, question: Question, predictors: list[str]) -> Indices | None:
     if question.groups:
         return read_groups(cells, cells.table.find(question.groups), asked=True)
-    used = [cells.table.find(n) for n in [question.target, question.event, *predictors] if n]
+    used = [
+        cells.table.find(n)
+        for n in [
+            question.target,
+            question.event,
+            question.sample_weight,
+            question.strata,
+            *predictors,
+        ]
+        if n
+    ]
     others = [name for name in cells.table.cells.columns if name not in used]
     subject = next(iter(subject_columns(cells, others, used[0])), None)
     if subject:

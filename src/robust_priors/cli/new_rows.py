@@ -49,6 +49,8 @@ def read_new_rows(
 
 def known_strata(cells: Cells, name: str, known: Any) -> "pd.Series[str]":
     """Return each row's stratum, which must be one of the `known`."""
+    if known is None:
+        raise InputError("This model was fitted without strata.")
     name, match = cells.table.find(name), level_matcher(list(map(str, known)))
     labels = cells.labels(name)
     usable = labels.isin([label for label in labels.cat.categories if match(label) is not None])

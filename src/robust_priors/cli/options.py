@@ -13,6 +13,7 @@ from robust_priors._messages import InputError, suggestion
 
 TablePath: TypeAlias = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 Names: TypeAlias = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+Seed: TypeAlias = Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))]
 Switch: TypeAlias = Annotated[bool, Parameter(negative=())]
 
 

@@ -21,6 +21,8 @@ _TIME = re.compile(
 _STATUS = re.compile(r"status|event|death|dead|died|cens|relapse", re.IGNORECASE)
 # A target is clearly skewed, and counts clearly overdispersed, from these values and rows.
 _SKEWED, _OVERDISPERSED, _ENOUGH_ROWS = 1.5, 2.0, 30
+# Where this share of the rows at risk have their event at one time, risks are off by a twentieth.
+_COARSE = 0.1
 
 _notices = logging.getLogger(__name__)
 
@@ -52,6 +54,7 @@ def read_outcome(cells: Cells, question: Question) -> Target:
         times = cells.numbers(name)
         cells.require(name, times >= 0, "is negative, and so no time")
         events = read_events(cells, cells.table.find(question.event), question.positive)
+        _report_coarse_times(name, times, events)
         return Target(name, np.column_stack([times, events]), family="cox")
     if family in _COUNTS:
         cells.require(name, cells.numbers(name) >= 0, "is negative, and so no count")
@@ -99,6 +102,16 @@ def report_overdispersion(y: Floats, means: Floats, weights: Floats) -> None:
         _notices.warning(
             "The counts vary %.1f times as much as a Poisson model allows. Consider --family "
             "negative_binomial.", ratio,
+        )  # fmt: skip
+
+
+def _report_coarse_times(name: str, times: Floats, events: Floats) -> None:
+    steps = np.unique(times, return_inverse=True)[1]
+    tied, at_risk = np.bincount(steps, events), np.bincount(steps)[::-1].cumsum()[::-1]
+    if tied[(tied > 1) & (tied > _COARSE * at_risk)].sum() > events.sum() / 2:
+        _notices.warning(
+            "The times in %r are so coarse that many rows have their event at once. A Cox model "
+            "then understates the risks. Use finer times, or model each period as a class.", name,
         )  # fmt: skip
 
 

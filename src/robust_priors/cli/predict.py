@@ -26,6 +26,7 @@ def predict(
     horizon: Annotated[list[float] | None, Parameter(consume_multiple=True)] = None,
     offset: str | None = None,
     exposure: str | None = None,
+    strata: str | None = None,
     reading: Reading = Reading(),
 ) -> None:
     """Predict each row of a table from a saved model, as CSV.
@@ -49,6 +50,8 @@ def predict(
         The column that holds the offset, if it is not the one that the model was fitted with.
     exposure
         Likewise, the column that holds the exposure.
+    strata
+        Likewise, the column that holds a Cox model's strata.
     """
     from robust_priors.cli.new_rows import encoding_for, known_strata, predictable, read_new_rows
     from robust_priors.io.atomic import check_outputs, write_text
@@ -64,18 +67,18 @@ def predict(
     if horizon and not hasattr(estimator, "predict_survival"):
         raise InputError(f"--horizon needs a survival model. Fit {model} again with --event.")
     encoding = encoding_for(estimator, model, offset, exposure)
-    strata_name = estimator.strata_name_ if horizon else None
+    strata_name = (strata or estimator.strata_name_) if horizon else None
     cells = read_new_rows(table, encoding, reading, filter(None, [strata_name]))
     X = encoding.encode(cells)
     usable = X[predictable(X, estimator)]
     predictions = _predictions(estimator, usable, level)
     if horizon:
-        strata = (
+        labels = (
             known_strata(cells, strata_name, estimator.strata_)[usable.rows]
             if strata_name
             else None
         )
-        risks = 1 - estimator.predict_survival(usable, horizon, strata=strata)
+        risks = 1 - estimator.predict_survival(usable, horizon, strata=labels)
         for time, column in zip(horizon, risks.T, strict=True):
             predictions[f"risk_{time:.12g}"] = column
     text = csv_text(predictions.reindex(X.rows))
@@ -89,6 +92,8 @@ def _predictions(estimator: Any, X: "Encoded", level: float | None) -> "pd.DataF
     import pandas as pd
 
     columns = {"prediction": estimator.predict(X)}
+    if columns["prediction"].ndim > 1:
+        columns = {f"prediction_{k}": each for k, each in enumerate(columns["prediction"].T)}
     # That call has named any cell that is out of range.
     warnings.simplefilter("ignore", RangeWarning)
     if hasattr(estimator, "classes_"):

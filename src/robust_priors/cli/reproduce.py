@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from robust_priors._messages import check_positive
+from robust_priors.cli.options import Seed
 from robust_priors.cli.terminal import say
 
 
@@ -15,7 +16,7 @@ def reproduce(
     data: Path | None = None,
     repeats: int = 1000,
     n_jobs: int = -1,
-    random_state: int = 0,
+    random_state: Seed = 0,
 ) -> None:
     """Rerun the published experiments, and set each claim beside what comes out.
 

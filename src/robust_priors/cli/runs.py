@@ -1,7 +1,7 @@
-"""What `betas` and `bids` share: the flags of the model, and processing one run."""
+"""What `betas` and `bids` share: the flags of the model, and processing some runs together."""
 
-import logging
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -12,9 +12,8 @@ from robust_priors.cli.options import Names
 
 if TYPE_CHECKING:
     from robust_priors.fmri import TrialBetas
+    from robust_priors.fmri.sources import Source
     from robust_priors.io.betas import RunFiles
-
-_log = logging.getLogger(__name__)
 
 
 @Parameter(name="*", group=Group("The model", sort_key=2))
@@ -27,19 +26,23 @@ class Modelling:
     method
         lss_by_condition alone reads trial_type, so its betas must not be used to decode it.
     theta
-        The penalty's strength. By default, chosen from each run's data.
+        The penalty's strength. By default, chosen from the data.
     noise
         The model to whiten by. auto is mixture for mean_prior, and otherwise white.
     hrf
-        fit learns its delay, width and undershoot from each run.
+        fit learns its delay, width and undershoot, and voxel lets each voxel's differ from that.
+        auto is fit for several runs whose conditions repeat, and otherwise glover.
+    units
+        With peak, a response that peaks at 1 has a beta of 1. With nilearn, a beta multiplies
+        nilearn's regressor.
     trials
         The events that are trials, as values of trial_type or as COLUMN=VALUE. The others
         become nuisance. By default, all.
     confound_columns
-        The confounds to use, wildcards allowed. By default the six motion columns of an
+        The confounds to use, wildcards allowed, or none. By default the six motion columns of an
         fMRIPrep table, or all columns of any other.
     censor
-        Scans to leave out, counted from 0.
+        Scans to leave out, counted from 0, in every run.
     max_displacement
         Censor scans whose framewise_displacement exceeds this many millimetres.
     t_r
@@ -58,7 +61,8 @@ class Modelling:
     )
     theta: float | None = None
     noise: Literal["auto", "white", "ar1", "mixture"] = "auto"
-    hrf: Literal["glover", "spm", "fit"] = "glover"
+    hrf: Literal["auto", "glover", "spm", "fit", "voxel"] = "auto"
+    units: Literal["peak", "nilearn"] = "peak"
     trials: Names = None
     confound_columns: Names = None
     censor: Annotated[list[int] | None, Parameter(consume_multiple=True)] = None
@@ -68,40 +72,58 @@ class Modelling:
     high_pass: float = 0.01
     scaling: Literal["auto", "percent", "none"] = "auto"
 
-    def arguments(self) -> dict[str, Any]:
-        """Return the keyword arguments of `trial_betas`."""
+    def source(self, bold: Path, events: Path | None, **others: Any) -> "Source":
+        """Return one run's inputs, with the flags that hold for each."""
+        from robust_priors.fmri.sources import Source
+
         chosen: dict[str, list[str]] = {}
         for entry in self.trials or ():
             column, value = entry.split("=", 1) if "=" in entry else ("trial_type", entry)
             chosen.setdefault(column, []).append(value)
-        return asdict(self) | {"trials": chosen or None}
+        return Source(
+            bold, events, censor=self.censor, trials=chosen or None, t_r=self.t_r, **others
+        )
 
 
-def process_run(
-    inputs: dict[str, Path | None],
-    modelling: Modelling,
-    files: "RunFiles",
-    *,
-    report: bool,
-    n_jobs: int | None = None,
-) -> "TrialBetas":
-    """Estimate and write one run. `inputs` holds its bold, events, mask and confounds."""
-    from robust_priors.fmri import trial_betas
-    from robust_priors.io.atomic import check_outputs, write_text
+def process_runs(
+    sources: Sequence["Source"], modelling: Modelling, files: "RunFiles", *, listed: bool,
+    report: bool, masks: Sequence[Path], n_jobs: int | None = None,
+) -> "TrialBetas":  # fmt: skip
+    """Estimate some runs together, in the voxels that all `masks` have, and write the result."""
+    from robust_priors.fmri.images import shared_mask
+    from robust_priors.fmri.participant import Choices, participant_betas
+    from robust_priors.fmri.run import Preparation
+    from robust_priors.io.atomic import check_outputs, make_folder
     from robust_priors.io.betas import write_run
 
-    result = trial_betas(**inputs, **modelling.arguments(), n_jobs=n_jobs)  # type: ignore[arg-type]
-    files.settings.parent.mkdir(parents=True, exist_ok=True)
-    outputs = [files.betas(result.space.suffix), files.trials, files.settings, files.report]
-    check_outputs(outputs, inputs.values())
-    sources = {key: path and path.name for key, path in inputs.items()}
+    inputs = {key: [getattr(s, key) for s in sources] for key in ("bold", "events", "confounds")}
+    inputs["mask"], mask = list(masks) or [None], shared_mask(masks) if masks else None
+    paths = [path for each in inputs.values() for path in each]
+    outputs = [files.trials, files.settings, files.report]
+    check_outputs(outputs if files.settings.parent.is_dir() else [], paths)
+    flags = vars(modelling)
+    result = participant_betas(
+        [replace(source, mask=mask) for source in sources],
+        Preparation(*(flags[field.name] for field in fields(Preparation))),
+        Choices(*(flags[field.name] for field in fields(Choices))),
+        listed=listed, n_jobs=n_jobs,
+    )  # fmt: skip
+    make_folder(files.settings.parent)
+    check_outputs([files.betas(result.space.suffix)], paths)
+    names = {key: [path and path.name for path in each] for key, each in inputs.items()}
+    page = None
     if report:
         from robust_priors.report.run_quality import run_page
 
-        write_text(files.report, run_page(result, str(sources["bold"])))
+        more = f" and {len(sources) - 1} more" * (len(sources) > 1)
+        page = run_page(result, names["bold"][0] + more)
     elif files.report.exists():
-        _log.warning("%s is left as it was, so it describes earlier betas.", files.report)
+        result.notices.append(f"{files.report} is left as it was, so it describes earlier betas.")
+    recorded = {key: each if listed or len(each) > 1 else each[0] for key, each in names.items()}
     write_run(
-        result, files, {"trials": modelling.trials, "sources": sources, "version": __version__}
+        result,
+        files,
+        {"trials": modelling.trials, "sources": recorded, "version": __version__},
+        page,
     )
     return result

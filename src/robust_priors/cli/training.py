@@ -141,19 +141,24 @@ def _rows(
     from robust_priors.evaluation.rows import Rows
 
     weights, numbers = (
-        _weights(cells, question),
+        read_weights(cells, question),
         read_groups(cells, groups, asked=bool(question.groups)),
     )
     trials = target.family == "binomial" and weights is not None and question.weight_kind == "auto"
-    strata = (
-        np.array(cells.labels(cells.table.find(question.strata)), str) if question.strata else None
-    )
+    strata = read_strata(cells, question)
     return Rows(
         X, target.values, weights, numbers, "relative" if trials else question.weight_kind, strata
     )
 
 
-def _weights(cells: Cells, question: Question) -> Floats | None:
+def read_strata(cells: Cells, question: Question) -> Any:
+    """Return each row's stratum, if there are any."""
+    name = question.strata
+    return np.array(cells.labels(cells.table.find(name)), str) if name else None
+
+
+def read_weights(cells: Cells, question: Question) -> Floats | None:
+    """Return the rows' weights, if there are any."""
     if not question.sample_weight:
         return None
     name = cells.table.find(question.sample_weight)

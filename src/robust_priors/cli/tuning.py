@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 from robust_priors._messages import InputError
-from robust_priors.cli.options import Names, Switch, assignments
+from robust_priors.cli.options import Names, Seed, Switch, assignments
 from robust_priors.tables.names import match_name, name_key
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Tuning:
     tol: float | None = None
     max_iter: int | None = None
     n_jobs: int | None = None
-    random_state: int = 0
+    random_state: Seed = 0
     bayes: Switch = False
     shrinkage: Literal["ridge", "lasso", "horseshoe"] | None = None
     draws: int | None = None

@@ -18,7 +18,10 @@ def validate(
     horizon: float | None = None,
     positive: str | None = None,
     family: Literal["gaussian", "poisson", "gamma", "binomial"] | None = None,
+    strata: str | None = None,
     groups: str | None = None,
+    sample_weight: str | None = None,
+    weight_kind: Literal["auto", "counts", "relative"] = "auto",
     offset: str | None = None,
     exposure: str | None = None,
     report: Path | None = None,
@@ -45,6 +48,12 @@ def validate(
         The class that a published score predicts, or the value of --event that marks an event.
     family
         The family of a published score, if it is not the one that fit would choose.
+    strata
+        For survival, the column of strata, if it is not the one that the model was fitted with.
+    sample_weight
+        A column of row weights.
+    weight_kind
+        Whether the weights count observations, or are only relative, as a survey's are.
     groups
         A column whose equal values, such as one patient's, count as one in the intervals. By
         default, an identifier that repeats.
@@ -64,7 +73,7 @@ def validate(
     check_outputs([report], [model, table])
     question = Question(
         target=target, event=event, positive=positive, family=family, groups=groups, offset=offset,
-        exposure=exposure,
+        exposure=exposure, strata=strata, sample_weight=sample_weight, weight_kind=weight_kind,
     )  # fmt: skip
     found, provenance, sample = judge(model, table, question, reading, horizon)
     if report:

@@ -299,7 +299,7 @@ class PriorModel(BaseEstimator):
             l1_ratio=float(self.l1_ratio),
             bounds=arguments.resolve_bounds(self.bounds, columns, n_responses),
             standardize=bool(self.standardize),
-            stopping=Stopping(float(self.tol), int(self.max_iter)),
+            stopping=Stopping(float(self.tol), min(int(self.max_iter), 2**31)),
             only_theta=float(thetas[0]) if thetas is not None and len(thetas) == 1 else None,
         )
 

@@ -32,6 +32,8 @@ from robust_priors.solvers.sample import filled, observed_means
 if TYPE_CHECKING:
     import pandas as pd
 
+# Four gigabytes of draws.
+_MOST_VALUES = 2**29
 _SHRINKAGES = {shrinkage.name.lower(): shrinkage for shrinkage in Shrinkage}
 # Past these, a mean's Monte Carlo error exceeds about a tenth of its standard deviation.
 _WORST_R_HAT = 1.05
@@ -91,6 +93,11 @@ class BayesianModel(BaseEstimator):
         features, extent, columns, rows, _ = predictors.learn_predictors(
             self, X, allow_nan=imputing
         )
+        if int(self.chains) * int(self.draws) * (columns.count + 3) > _MOST_VALUES:
+            raise InputError(
+                f"{self.chains:,} chains of {self.draws:,} draws of {columns.count:,} coefficients "
+                f"are past the limit of {_MOST_VALUES:,} values. Ask for fewer draws."
+            )
         belief = self._belief(columns)
         response = self._learn_response(inputs.checked_target(y, len(features)))
         if len(response) < 2:

@@ -24,6 +24,10 @@ def residual_quantiles(loss: Loss, eta: Floats, n_observations: float) -> Floats
     Of `n` exchangeable residuals, the `k`-th smallest bounds a new one with a chance of
     `k / (n + 1)`.
     """
+    if loss.weights_are_trials:
+        # A new row is one share, whatever its number of trials.
+        loss = loss._replace(weights=np.ones(len(loss.weights)))
+        n_observations = len(loss.weights)
     residuals = np.sqrt(np.maximum(loss.deviance(eta), 0))
     order, count = residuals.argsort(), min(n_observations, max(loss.weights.sum(), len(residuals)))
     levels = loss.weights[order].cumsum() / loss.weights.sum() * count / (count + 1)
@@ -48,4 +52,6 @@ def response_interval(
         for step in _FURTHEST / 2 ** np.arange(1, _HALVINGS):
             trial = family(family.mean(eta + sides * (reach + step)), ones, dispersion)
             reach += step * (trial.deviance(eta) <= size**2)
+        # Such an interval holds the very end of the scale, such as a count of 0.
+        reach[reach > _FURTHEST - 1] = np.inf
     return family.mean(eta + sides * reach).reshape(-1, 2)

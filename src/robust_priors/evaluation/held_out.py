@@ -27,6 +27,7 @@ from robust_priors.selection.folds import Split
 _ENOUGH_ROWS = 20_000
 # A training set must leave a model something to cross-validate on.
 _FEWEST_ROWS, _FEWEST_GROUPS, _FEWEST_EVENTS = 4, 2, 2
+_ROWS_FOR_A_BASELINE = 10
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def hold_out(models: Mapping[str, Any], rows: Rows, random_state: int = 0) -> He
     if not splits:
         return None
     parts: dict[str, list[Floats]] = {name: [] for name in models}
-    horizon = float(np.median(rows.y[rows.y[:, 1] == 1, 0])) if rows.y.ndim > 1 else None
+    horizon = _horizon(rows, splits)
     risks: dict[str, list[Floats]] = {name: [] for name in models if horizon is not None}
     for train, test in with_progress(splits, len(splits), "Testing on held-out rows"):
         training, unseen = rows.take(train), rows.take(test)
@@ -133,7 +134,10 @@ def hold_out(models: Mapping[str, Any], rows: Rows, random_state: int = 0) -> He
                 predict = fitted.predict_proba if classifying else fitted.predict
                 parts[name].append(predict(unseen.X))
                 if horizon is not None:
-                    risks[name].append(_risks(fitted, unseen, horizon))
+                    time = min(horizon, fitted.last_time_)
+                    risks[name].append(
+                        1 - fitted.predict_survival(unseen.X, time, strata=unseen.strata)[:, 0]
+                    )
     tests = [test for _, test in splits]
     if units.copies is not None:
         rows = replace(rows, groups=units.copies)
@@ -147,12 +151,17 @@ def hold_out(models: Mapping[str, Any], rows: Rows, random_state: int = 0) -> He
     )
 
 
-def _risks(model: Any, rows: Rows, horizon: float) -> Floats:
-    """Predict the risk by the horizon. A stratum that training lacked is taken for the first."""
-    strata = rows.strata
-    if strata is not None:
-        strata = np.where(np.isin(strata, model.strata_), strata, model.strata_[0])
-    return 1 - model.predict_survival(rows.X, [min(horizon, model.last_time_)], strata=strata)[:, 0]
+def _horizon(rows: Rows, splits: Sequence[Split]) -> float | None:
+    """Return the median time of the events, if every fold can estimate each baseline hazard."""
+    if rows.y.ndim == 1:
+        return None
+    strata = rows.stratum_numbers
+    fewest = min(
+        np.bincount(strata[train], minlength=strata.max() + 1).min() for train, _ in splits
+    )
+    return (
+        float(np.median(rows.y[rows.y[:, 1] == 1, 0])) if fewest >= _ROWS_FOR_A_BASELINE else None
+    )
 
 
 def _usable_splits(rows: Rows, splits: Sequence[Split], classifying: bool) -> Iterator[Split]:

@@ -10,13 +10,17 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from robust_priors._messages import InputError
+from robust_priors.estimators.arguments import is_named
 from robust_priors.estimators.classifier import PriorClassifier
+from robust_priors.estimators.predictors import feature_names, new_predictors
 from robust_priors.estimators.regressor import PriorRegressor
 from robust_priors.estimators.shapes import is_on
 from robust_priors.estimators.survival import PriorCox
-from robust_priors.evaluation.rows import Rows
+from robust_priors.evaluation.rows import Rows, trying_out
 from robust_priors.evaluation.scoring import family_of
 from robust_priors.priors import Fixed
+from robust_priors.tables.frames import columns_of
 
 Task: TypeAlias = Literal["regression", "classification", "survival", "paired"]
 
@@ -40,7 +44,12 @@ class _WithIntercept(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Any:
         fitted = clone(self.model).fit(X, y, sample_weight, offset)
-        fitted.intercept_ = np.full_like(fitted.intercept_, self.intercept)
+        coef, intercept = self.model.prior.coef, self.intercept
+        if fitted.encoding_ and is_named(coef):
+            # What the score gives to these rows' reference levels joins its intercept.
+            named = {str(name): value for name, value in columns_of(coef).items()}
+            intercept = intercept + fitted.encoding_.features.restated("The prior", named)[1]
+        fitted.intercept_ = np.full_like(fitted.intercept_, intercept)
         return fitted
 
 
@@ -92,7 +101,14 @@ def published_model(score: Fixed, family: str, rows: Rows) -> Any:
         family, PriorRegressor
     )
     settings = {"missing": "impute"} | ({} if family == "cox" else {"family": family})
-    return rows.fit(_earlier_scores(partial(estimator, **settings), score)[PUBLISHED])
+    model = rows.fit(_earlier_scores(partial(estimator, **settings), score)[PUBLISHED])
+    with trying_out():
+        empty = np.isnan(new_predictors(model, rows.X, allow_nan=True)).all(axis=0)
+    if empty.any():
+        raise InputError(
+            f"The score needs {feature_names(model)[empty.argmax()]!r}, which is empty."
+        )
+    return model
 
 
 def is_complete(score: Fixed, family: str) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from robust_priors._typing import Floats, Indices
+from robust_priors.estimators.classifier import PriorClassifier
 from robust_priors.estimators.concordance import pair_weights
 from robust_priors.estimators.regressor import PriorRegressor
 from robust_priors.estimators.survival import PriorCox
@@ -22,7 +23,8 @@ Metrics: TypeAlias = dict[str, Estimate]
 # One confident miss would otherwise make the mean log loss infinite.
 _SMALLEST_PROBABILITY = 1e-15
 # The step of the linear predictor over which a curvature is measured.
-_STEP = 1e-5
+_STEP = 1e-3
+_LOSSES = REGRESSION_FAMILIES | {"nominal": Proportion}
 
 
 def log_losses(chance_of_truth: Floats) -> Floats:
@@ -40,7 +42,7 @@ def risk_metrics(rows: Rows, risk: Floats, follow_up: FollowUp, parts: Indices) 
     auc, terms = _concordance(1 - happened, happened, risk, rows.weights * known, parts)
     terms *= known * rows.weights.sum()
     slope, intercept = _calibration(
-        rows, "binomial", happened, Proportion.link(risk), known, follow_up.influence
+        rows, "nominal", happened, Proportion.link(risk), known, follow_up.influence
     )
     return {
         "auc": estimate(auc, follow_up.influence(terms), rows, "logit"),
@@ -143,30 +145,37 @@ def _calibration(
     influence: Callable[[Floats], Floats],
 ) -> tuple[Estimate, Estimate]:  # fmt: skip
     """Return the slope of y on `eta`, and the intercept that `eta` needs at a slope of 1."""
-    from robust_priors.solvers.objective import residuals
-
-    weights, loss = rows.weights * known, REGRESSION_FAMILIES[family](y[None], rows.weights)
-    model, ones = PriorRegressor("zero", theta=0, family=family), np.ones(len(y))
+    weights, loss = rows.weights * known, _LOSSES[family](y[None], rows.weights)
+    ones = np.ones(len(y))
+    model: Any = PriorRegressor("zero", theta=0, family=family)
+    if family == "nominal":
+        model = PriorClassifier("zero", theta=0)
 
     def last_coefficient(value: float, columns: Floats, fitted: Floats) -> Estimate:
-        step = _STEP * (1 + np.abs(fitted).max() * loss.is_quadratic)
-        below, here, above = residuals(loss, fitted + step * np.arange(-1, 2)[:, None, None])[:, 0]
-        curvature = weights * (below - above) / (2 * step)
+        step = _STEP * (y.std() if loss.is_quadratic else 1)
+        below, here, above = loss.deviance(fitted + step * np.arange(-1, 2)[:, None, None]) / 2
+        curvature = weights * (below - 2 * here + above) / step**2
         solved = np.linalg.pinv(columns * curvature @ columns.T) @ columns
         # A row pulls the fit toward itself, which makes its residual too small.
         leverage = curvature * (solved * columns).sum(axis=0)
         leverage /= rows.weights if rows.weight_kind == "counts" else 1
-        terms = known * solved[-1] * here / np.sqrt(np.maximum(1 - leverage, _STEP))
+        terms = (
+            known
+            * solved[-1]
+            * (below - above)
+            / (2 * step)
+            / np.sqrt(np.maximum(1 - leverage, _STEP))
+        )
         return estimate(value, influence(terms * rows.weights.sum()), rows)
 
     slope = intercept = Estimate()
     if np.ptp(y[weights > 0]) and np.ptp(eta) and (fit := _fit(model, eta, y, weights)):
         columns = np.array([ones, (eta - eta.mean()) / eta.std()])
-        line = fit.intercept_ + fit.coef_[0] * eta
-        per_sd = last_coefficient(fit.coef_[0] * eta.std(), columns, line)
+        line = fit.intercept_ + fit.coef_.item() * eta
+        per_sd = last_coefficient(fit.coef_.item() * eta.std(), columns, line)
         slope = Estimate(*np.divide(per_sd, eta.std()).tolist())
     if np.ptp(y[weights > 0]) and (fit := _fit(model, 0 * eta, y, weights, offset=eta)):
-        intercept = last_coefficient(fit.intercept_, ones[None], fit.intercept_ + eta)
+        intercept = last_coefficient(fit.intercept_.item(), ones[None], fit.intercept_ + eta)
     return slope, intercept
 
 

@@ -11,10 +11,13 @@ from robust_priors._messages import InputError, check_positive
 from robust_priors._progress import with_progress
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators import inputs
+from robust_priors.estimators.base import PriorModel
+from robust_priors.estimators.bayesian_base import BayesianModel
 from robust_priors.estimators.predictors import encoded, feature_names
 from robust_priors.estimators.splitting import checked_groups, group_numbers
 from robust_priors.evaluation.rows import Rows, trying_out
 from robust_priors.evaluation.scoring import family_of
+from robust_priors.tables.frames import as_pandas
 
 # The predictions of all refits are held at once, for at most this many rows.
 _MOST_ROWS = 20_000
@@ -63,6 +66,8 @@ def stability(
     1.0
     """
     check_positive("repeats", repeats, whole=True)
+    if not isinstance(model, PriorModel | BayesianModel):
+        raise InputError(f"stability takes one of our linear models, not a {type(model).__name__}.")
     rows = _rows(model, X, y, offset, strata)
     n_rows, classes = len(rows.y), rows.classes(is_classifier(model))
     if sample_weight is not None:
@@ -95,7 +100,7 @@ def stability(
 def _rows(model: Any, X: Any, y: Any, offset: Any, strata: Any) -> Rows:
     """Encode the table once, so that every refit has the same columns and reference levels."""
     if isinstance(strata, str):
-        strata, X = X[strata], X.drop(columns=strata)
+        strata, X = as_pandas(X)[strata], as_pandas(X).drop(columns=strata)
     X = encoded(clone(model), X, offset if isinstance(offset, str) else None)
     X = X if hasattr(X, "shape") else np.asarray(X)
     if family_of(model) == "cox":

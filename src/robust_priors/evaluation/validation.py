@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
 
-from robust_priors._messages import InputError, check_positive, listing
+from robust_priors._messages import InputError, check_choice, check_positive, listing
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators import inputs
 from robust_priors.estimators.arguments import is_named
@@ -22,6 +23,7 @@ from robust_priors.evaluation.rows import Rows, trying_out
 from robust_priors.evaluation.scoring import family_of
 from robust_priors.losses import REGRESSION_FAMILIES
 from robust_priors.priors import Fixed
+from robust_priors.selection.units import WeightKind
 from robust_priors.tables.frames import as_pandas, is_frame
 from robust_priors.tables.learning import Mentions
 from robust_priors.tables.published import as_published
@@ -47,6 +49,7 @@ class Validation:
     n_events : int or None
         The rows of the second class, or with an event at any time.
     horizon : float or None
+    n_events_by_horizon : int or None
     """
 
     metrics: pd.DataFrame
@@ -55,11 +58,13 @@ class Validation:
     n_rows: int
     n_events: int | None = None
     horizon: float | None = None
+    n_events_by_horizon: int | None = None
 
 
 def validate(
     model: Any, X: Any, y: Any, horizon: float | None = None, groups: Any = None, *,
-    offset: Any = None, strata: Any = None,
+    offset: Any = None, strata: Any = None, sample_weight: Any = None,
+    weight_kind: WeightKind = "auto",
 ) -> Validation:  # fmt: skip
     """Measure a model's discrimination, calibration and net benefit on rows that it has not seen.
 
@@ -77,6 +82,8 @@ def validate(
         Rows with the same label, such as one patient's, count as one in the intervals.
     offset, strata : optional
         As for `predict` and `predict_survival`.
+    sample_weight, weight_kind : optional
+        As for `fit` and the estimators.
 
     Examples
     --------
@@ -87,7 +94,9 @@ def validate(
     >>> bool(validate(model, X[1::2, :2], y[1::2]).metrics.loc["auc", "lower"] > 0.85)
     True
     """
-    is_absolute = True
+    is_absolute, model = True, getattr(model, "best_estimator_", model)
+    if isinstance(model, Pipeline):
+        model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
     if not hasattr(model, "predict"):
         model, X, is_absolute = _as_model(model, X, y, offset, strata)
     family, extras = family_of(model), {} if offset is None else {"offset": offset}
@@ -98,7 +107,7 @@ def validate(
     predicted = (model.predict_proba if is_classifier(model) else model.predict)(X, **extras)
     groups = checked_groups(groups, len(predicted))
     rows = Rows(
-        None,
+        predicted.reshape(len(predicted), -1),
         _outcomes(model, y, predicted),
         None,
         None if groups is None else group_numbers(groups),
@@ -110,6 +119,15 @@ def validate(
             _check_horizon(horizon, rows.y[:, 0])
             with trying_out():
                 risk = 1 - model.predict_survival(X, [horizon], strata=strata, **extras)[:, 0]
+    if sample_weight is not None:
+        check_choice("weight_kind", weight_kind, get_args(WeightKind))
+        weights = inputs.checked_weights(sample_weight, len(parts), counts=weight_kind == "counts")
+        kept, trials = np.flatnonzero(weights), family == "binomial" and weight_kind == "auto"
+        rows = replace(
+            rows, sample_weight=weights, weight_kind="relative" if trials else weight_kind
+        ).take(kept)
+        rows = replace(rows, weight_kind=rows.units(is_classifier(model)).weight_kind)
+        predicted, parts, risk = predicted[kept], parts[kept], None if risk is None else risk[kept]
     found = assess(
         rows, family, predicted, parts, classes=getattr(model, "classes_", ()), risk=risk,
         horizon=horizon, risk_parts=np.zeros_like(parts),
@@ -159,7 +177,12 @@ def assess(
         calibration = calibration_curve(risk, follow_up, counted=counted)
         benefit = net_benefit(risk, follow_up)
     table = pd.DataFrame(list(found.values()), pd.Index(found, name="metric"))
-    return Validation(table, calibration, benefit, round(counts.sum()), n_events, horizon)
+    by_horizon = (
+        None if horizon is None or follow_up is None else round(float(counts @ follow_up.happened))
+    )
+    return Validation(
+        table, calibration, benefit, round(counts.sum()), n_events, horizon, by_horizon
+    )
 
 
 def _as_model(score: Any, X: Any, y: Any, offset: Any, strata: Any) -> tuple[Any, Any, bool]:

@@ -4,11 +4,15 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from robust_priors._messages import InputError
 from robust_priors.fmri.design import ScanClock
 
 # No fMRI run has a TR outside this range, in seconds. Above it, a header means milliseconds.
 _SHORTEST_T_R, _LONGEST_T_R = 0.01, 60.0
+# Scans count as evenly spaced if their steps differ by less than this share.
+_EVEN = 0.01
 
 
 def scan_clock(
@@ -19,6 +23,8 @@ def scan_clock(
     header_t_r: float | None,
 ) -> tuple[ScanClock, str]:
     """Return the clock, and the name of the source that gave its TR."""
+    if t_r is None and "VolumeTiming" in sidecar:
+        sidecar = _evenly_timed(sidecar)
     if header_t_r and header_t_r > _LONGEST_T_R:
         header_t_r /= 1000
     offers = {
@@ -46,3 +52,18 @@ def scan_clock(
             f"not {slice_time_ref:g}."
         )
     return ScanClock(n_scans, float(seconds), float(slice_time_ref)), source
+
+
+def _evenly_timed(sidecar: Mapping[str, Any]) -> dict[str, Any]:
+    """Restate `VolumeTiming` as a TR, which noise and drift are modelled by."""
+    times = sidecar["VolumeTiming"]
+    numbers = isinstance(times, list) and all(isinstance(time, Real) for time in times)
+    steps = np.diff(times) if numbers and len(times) > 1 else np.full(1, np.nan)
+    if not np.ptp(steps) < _EVEN * steps.mean():
+        raise InputError(
+            "The sidecar's VolumeTiming lists scans at uneven times, which cannot be modelled."
+        )
+    start = times[0] + sidecar.get(
+        "StartTime", steps.mean() / 2 * bool(sidecar.get("SliceTimingCorrected"))
+    )
+    return {"RepetitionTime": round(float(steps.mean()), 9), "StartTime": start}

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import InputError, suggestion
+from robust_priors._messages import InputError, listing, suggestion
 from robust_priors._typing import Flags, Floats
 from robust_priors.fmri.matrices import read_matrix
 
@@ -21,6 +21,8 @@ _MOTION = ("transx", "transy", "transz", "rotx", "roty", "rotz")
 _OLD_NAMES = {"x": "transx", "y": "transy", "z": "transz"}
 _DISPLACEMENT, _NON_STEADY = "framewisedisplacement", "nonsteadystateoutlier"
 _WRITTEN_BY_FMRIPREP = re.compile(f"{_DISPLACEMENT}|(std)?dvars|{_NON_STEADY}|motionoutlier")
+# A share of the scans.
+_MANY_CONFOUNDS = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Confounds:
     values: Floats  # (scans, columns)
     names: list[str]
     kept: Flags  # (scans,)
+    notices: list[str]
 
 
 def read_confounds(
@@ -39,6 +42,7 @@ def read_confounds(
     columns: Sequence[str] | None,
     censor: Any,
     max_displacement: float | None,
+    spoiled: Flags,
 ) -> Confounds:
     """Read a path, DataFrame or array. `columns` may hold wildcards, such as `a_comp_cor_0*`."""
     if isinstance(confounds, str | os.PathLike):
@@ -55,16 +59,29 @@ def read_confounds(
         if _DISPLACEMENT not in keys:
             raise InputError("Censoring by motion needs confounds with framewise_displacement.")
         kept &= ~(values[:, keys.index(_DISPLACEMENT)] > max_displacement)
+    notices, found = [], np.flatnonzero(spoiled & kept)
+    if found.size:
+        kept &= ~spoiled
+        notices.append(
+            f"Censored {len(found)} scan(s) that are blank, or far too bright or dark: "
+            f"{listing(found, quoted=False)}, counting from 0."
+        )
     if np.count_nonzero(kept) < 2:
         raise InputError(f"Censoring leaves {np.count_nonzero(kept)} of the {n_scans} scans.")
 
     chosen = _chosen(list(map(str, table.columns)), keys, columns)
     names = [str(table.columns[position]) for position in chosen]
-    return Confounds(_filled(values[:, chosen], names, kept), names, kept)
+    if len(names) > _MANY_CONFOUNDS * np.count_nonzero(kept):
+        notices.append(
+            f"{len(names)} confounds use up much of the {np.count_nonzero(kept)} scans, "
+            "so the betas are noisy. Choose fewer with confound_columns (--confound-columns)."
+        )
+    return Confounds(_filled(values[:, chosen], names, kept), names, kept, notices)
 
 
 def _key(name: object) -> str:
-    key = re.sub(r"[\s_-]", "", str(name).lower())
+    """Drop case and separators, but not the dash of a wildcard such as [0-5]."""
+    key = re.sub(r"(\[[^]]*])|[\s_-]", r"\1", str(name).lower())
     return _OLD_NAMES.get(key, key)
 
 
@@ -99,7 +116,7 @@ def _chosen(names: list[str], keys: list[str], patterns: Sequence[str] | None) -
     chosen = set()
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         matches = {j for j, key in enumerate(keys) if fnmatchcase(key, _key(pattern))}
-        if not matches:
+        if not matches and _key(pattern) != "none":
             hint = suggestion(pattern, names) if names else "No confounds were given."
             raise InputError(f"The confounds have no column {pattern!r}. {hint}")
         chosen |= matches

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from robust_priors._messages import InputError, require, suggestion
-from robust_priors._typing import Floats
+from robust_priors._typing import Flags, Floats
 
 # As in nilearn, events snap to a grid of this many points a scan, which starts this early.
 _OVERSAMPLING = 50
@@ -34,6 +34,11 @@ class Hrf:
         """The time of the greatest response."""
         times, values = self.curve
         return float(times[values.argmax()])
+
+    def height(self, duration: float) -> float:
+        """Return the peak of the response to a stimulus that lasts `duration`."""
+        lags = np.append(self.times, self.times + duration)
+        return float(self.response(lags, np.array(duration)).max())
 
     def warped(self, delay: float, width: float) -> "Hrf":
         """Return this response, `width` times as wide about a peak that comes `delay` later."""
@@ -81,13 +86,15 @@ class ScanClock:
         )
 
     def hrf(self, hrf: Any) -> Hrf:
-        """Return a named response of nilearn's, or one that is sampled from time 0."""
+        """Return a named response of nilearn's, one that is sampled from time 0, or an `Hrf`."""
+        if isinstance(hrf, Hrf):
+            return hrf
         if not isinstance(hrf, str):
             kernel = self._fine_kernel(np.asarray(hrf, dtype=float))
         elif hrf in {"glover", "spm"}:
             kernel = getattr(_nilearn(), f"{hrf}_hrf")(np.diff(self.times).min(), _OVERSAMPLING)
         else:
-            hint = suggestion(hrf, ["glover", "spm", "fit"])
+            hint = suggestion(hrf, ["glover", "spm", "fit", "voxel"])
             raise InputError(f"There is no hrf named {hrf!r}. {hint}")
         return Hrf(
             np.arange(-1.0, len(kernel), dtype=np.float64) * self.tick,
@@ -132,14 +139,20 @@ class Stimuli:
         heights = np.ones(len(onsets))
         if durations.any() and not durations.all():
             hrf = clock.hrf("glover")
-            usual = np.array([np.median(lengths[durations > 0]), clock.tick])
-            lasting, instant = hrf.response(hrf.times[:, None], usual).max(axis=0)
-            heights[durations == 0] = lasting / instant
+            lasting = hrf.height(float(np.median(lengths[durations > 0])))
+            heights[durations == 0] = lasting / hrf.height(clock.tick)
         return cls(clock, starts, lengths, heights)
 
-    def regressors(self, hrf: Hrf) -> Floats:
+    def regressors(self, hrf: Hrf, scans: slice = slice(None)) -> Floats:
         """Return the response to each event: (scans, events)."""
-        return self.heights * hrf.response(self.clock.times[:, None] - self.onsets, self.durations)
+        lags = self.clock.times[scans, None] - self.onsets
+        return self.heights * hrf.response(lags, self.durations)
+
+    def take(self, events: Flags) -> "Stimuli":
+        """Return some of the events."""
+        return Stimuli(
+            self.clock, self.onsets[events], self.durations[events], self.heights[events]
+        )
 
     def whole_squares(self, hrf: Hrf) -> Floats:
         """Return each regressor's sum of squares, had scanning covered all of its response."""

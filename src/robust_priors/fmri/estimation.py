@@ -1,10 +1,10 @@
 """Single-trial betas from a design matrix and data, as arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, cast, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from robust_priors._messages import InputError, check_choice
 from robust_priors._parallel import parallel_map
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.fmri.noise import Variances, fit_variances, standardised
-from robust_priors.fmri.operators import Centre, CleanDesign, Shrinkage
+from robust_priors.fmri.operators import Centre, CleanDesign
 
 Method: TypeAlias = Literal["lss_prior", "lsa", "lss", "ridge", "mean_prior", "lss_by_condition"]
 Noise: TypeAlias = Literal["auto", "white", "ar1", "mixture"]
@@ -91,9 +91,11 @@ def estimate_trials(
     series = checked_series(series)
     design = _checked_columns("design", design, len(series))
     nuisance = _checked_columns("nuisance", nuisance, len(series))
-    model = RunModel(design, nuisance, pooled_voxels(series, np.arange(series.shape[1])))
+    sample = sampled(series, pooled_voxels(series, np.arange(series.shape[1])))
+    model = RunModel(design, nuisance, sample)
     estimator = model.estimator(method, theta, noise, conditions)
-    return map_blocks(estimator.apply, series, design.shape[1], n_jobs)
+    betas = np.empty((design.shape[1], series.shape[1]), result_type(series))
+    return map_blocks(lambda block, _: estimator.apply(block), series, betas, n_jobs)
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ class RunModel:
     """A run's design and nuisance, from which any method's estimator follows.
 
     `sample` (scans, voxels) stands for the data. Trials that are not `wanted`
-    stay in the model, but get no beta and sway no choice.
+    stay in the model, but get no beta and sway no choice. `variances` spares fitting them again.
     """
 
     def __init__(
@@ -128,9 +130,11 @@ class RunModel:
         nuisance: Floats,
         sample: Floats,
         wanted: Flags | None = None,
+        variances: Variances | None = None,
     ) -> None:
         check_size(*design.shape)
         self.design, self.nuisance, self._sample = design, nuisance, sample
+        self._variances, self._whitened = variances, {}  # type: ignore[var-annotated]
         self.unwhitened = CleanDesign(design, nuisance)
         self.wanted = np.ones(design.shape[1], bool) if wanted is None else wanted
         self.usable = self.unwhitened.measurable & self.wanted
@@ -148,39 +152,39 @@ class RunModel:
     @cached_property
     def variances(self) -> Variances:
         """How much the noise and the trials vary."""
-        return fit_variances(self.design, self.nuisance, self.voxels)
+        return self._variances or fit_variances(self.design, self.nuisance, self.voxels)
 
     def whitened(self, noise: Noise) -> CleanDesign:
         """Return the design, whitened by the given model of the noise."""
         if noise == "white":
             return self.unwhitened
-        autocorrelation = self.variances.autocorrelation
-        if noise == "ar1":
-            autocorrelation = autocorrelation[1] ** np.arange(len(autocorrelation))
-        return CleanDesign(self.design, self.nuisance, autocorrelation)
+        if noise not in self._whitened:
+            autocorrelation = self.variances.autocorrelation
+            if noise == "ar1":
+                autocorrelation = autocorrelation[1] ** np.arange(len(autocorrelation))
+            self._whitened[noise] = CleanDesign(self.design, self.nuisance, autocorrelation)
+        return self._whitened[noise]
 
     def estimator(
-        self, method: Method, theta: float | None, noise: Noise, conditions: Any = None
-    ) -> TrialEstimator:
+        self, method: Method, theta: float | None, noise: Noise, conditions: Any = None, *,
+        relative_theta: float | None = None,
+    ) -> TrialEstimator:  # fmt: skip
         """Build one method's estimator, choosing whatever was left open."""
         check_settings(method, theta, noise)
-        if noise == "auto":
-            noise = "mixture" if method == "mean_prior" else "white"
+        noise = _resolved(noise, method)
         design = self.whitened(noise)
         if method not in _CENTRES:
             codes = self._codes(conditions) if method == "lss_by_condition" else None
             operator = design.lsa() if method == "lsa" else design.lss(codes)
             return TrialEstimator(design.on_raw_scans(operator), self.usable, noise)
 
-        shrinkage = Shrinkage(design, _CENTRES[method])
         if theta is None:
-            most = np.inf if method == "lss_prior" else _MOST_TOWARD_ONE_VALUE
-            thetas = np.minimum(_RELATIVE_THETAS, most) * design.mean_diagonal
-            theta = thetas[shrinkage.expected_errors(thetas, self.variances, self.usable).argmin()]
-        operator = design.on_raw_scans(shrinkage.operator(theta))
-        return TrialEstimator(
-            operator, self.usable, noise, float(theta), float(theta) / design.mean_diagonal
-        )
+            relative_theta = relative_theta or best_relative_theta([self], method, noise)
+            theta = cast(float, relative_theta) * design.mean_diagonal
+        else:
+            relative_theta = float(theta) / design.mean_diagonal
+        operator = design.on_raw_scans(design.shrinkage(_CENTRES[method]).operator(theta))
+        return TrialEstimator(operator, self.usable, noise, float(theta), relative_theta)
 
     def _codes(self, conditions: Any) -> Indices:
         if conditions is None or np.shape(conditions) != self.usable.shape:
@@ -189,6 +193,26 @@ class RunModel:
                 "a trial_type column in the events, or the argument conditions."
             )
         return np.unique([str(label) for label in conditions], return_inverse=True)[1]
+
+
+def best_relative_theta(models: Sequence[RunModel], method: Method, noise: Noise) -> float | None:
+    """Return the one of least expected error over all runs, if the method has a theta."""
+    if method not in _CENTRES:
+        return None
+    most = np.inf if method == "lss_prior" else _MOST_TOWARD_ONE_VALUE
+    relative, errors = np.minimum(_RELATIVE_THETAS, most), np.zeros(len(_RELATIVE_THETAS))
+    for model in models:
+        design = model.whitened(_resolved(noise, method))
+        errors += design.shrinkage(_CENTRES[method]).expected_errors(
+            relative * design.mean_diagonal, model.variances, model.usable
+        )
+    return float(relative[errors.argmin()])
+
+
+def _resolved(noise: Noise, method: Method) -> Noise:
+    if noise != "auto":
+        return noise
+    return "mixture" if method == "mean_prior" else "white"
 
 
 def check_settings(method: Method, theta: float | None, noise: Noise) -> None:
@@ -219,32 +243,49 @@ def checked_series(data: NDArray[Any]) -> NDArray[Any]:
     return data
 
 
-def pooled_voxels(series: NDArray[Any], candidates: Indices, scans: Flags | bool = True) -> Floats:
-    """Return an even sample of the `candidates` that are finite; 0 in the other `scans`."""
+def pooled_voxels(
+    series: NDArray[Any], candidates: Indices, scans: Flags | bool = True, n_runs: int = 1
+) -> Indices:
+    """Return an even sample of the `candidates`. Several runs need fewer from each."""
+    count = _POOLED_VOXELS // min(n_runs, 2)
     # Voxels that do not change are mostly outside the brain, and may be most of an image.
     probes = series[np.flatnonzero(np.broadcast_to(scans, len(series)))[[0, -1]]][:, candidates]
     changing = candidates[np.isfinite(probes).all(axis=0) & (probes[0] != probes[1])]
-    if len(changing) >= _POOLED_VOXELS:
+    if len(changing) >= count:
         candidates = changing
-    step = max(len(candidates) / _POOLED_VOXELS, 1)
-    sample = series[:, candidates[np.arange(0, len(candidates) - step / 2, step).astype(int)]]
-    sample = np.where(np.reshape(scans, (-1, 1)), sample.astype(float), 0.0)
-    return sample[:, np.isfinite(sample).all(axis=0)]
+    step = max(len(candidates) / count, 1)
+    return candidates[np.arange(0, len(candidates) - step / 2, step).astype(int)]
+
+
+def sampled(series: NDArray[Any], voxels: Indices, scans: Flags | bool = True) -> Floats:
+    """Return some voxels' series, with 0 in a voxel that is not finite in the chosen `scans`.
+
+    The other scans repeat the first of those.
+    """
+    sample = series[:, voxels].astype(float)
+    sample = np.where(np.reshape(scans, (-1, 1)), sample, sample[np.argmax(scans)])
+    sample[:, ~np.isfinite(sample).all(axis=0)] = 0
+    return sample
 
 
 def map_blocks(
-    function: Callable[[Floats], Floats], series: NDArray[Any], n_rows: int, n_jobs: int | None
-) -> NDArray[np.floating]:
-    """Apply `function` to copies of blocks of voxels. Only float32 data gives float32 results."""
-    result = np.empty((n_rows, series.shape[1]), "f4" if series.dtype == "f4" else "f8")
+    function: Callable[[Floats, slice], Floats], series: NDArray[Any], out: NDArray[Any],
+    n_jobs: int | None,
+) -> NDArray[Any]:  # fmt: skip
+    """Fill `out` (rows, voxels) with `function` of a copy of each block, and of where it lies."""
     width = max(_BLOCK_ENTRIES // len(series), 256)
 
     def fill(start: int) -> None:
         block = slice(start, start + width)
-        result[:, block] = function(series[:, block].astype(float))
+        out[:, block] = function(series[:, block].astype(float), block)
 
     list(parallel_map(fill, range(0, series.shape[1], width), n_jobs))
-    return result
+    return out
+
+
+def result_type(series: NDArray[Any]) -> str:
+    """Return the type of what is computed from some data: float32 only if they are."""
+    return "f4" if series.dtype == "f4" else "f8"
 
 
 def _checked_columns(name: str, values: Any, n_scans: int) -> Floats:

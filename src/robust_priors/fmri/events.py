@@ -20,6 +20,10 @@ from robust_priors.tables.table import Table
 
 # A trial may start this many seconds after the run's end, if the scanner stopped first.
 _OVERRUN_ALLOWED = 10.0
+# Events fill a run if the last starts after this share of it.
+_FILLED = 0.6
+# No design has trials of this many seconds that each overlap this many others.
+_LONGEST_TRIAL, _MOST_OVERLAP = 100.0, 10
 # Other spellings of an empty cell, such as "null", are common names of conditions.
 _MISSING = ("n/a", "nan")
 
@@ -66,6 +70,7 @@ def check_overrun(events: Events, clock: ScanClock, t_r_source: str) -> None:
             f"last at {events.onsets[late].max():g} s: {clock.n_scans} scans at a TR of "
             f"{clock.t_r:g} s (from the {t_r_source}) last {length:g} s. Check the TR, that "
             "onsets are in seconds, and that these events belong to this run."
+            + "".join(f" They would fit if they were in {u}." for u in other_units(events, clock))
         )
     overlong = events.is_trial & (events.durations > length + _OVERRUN_ALLOWED)
     if overlong.any():
@@ -73,6 +78,31 @@ def check_overrun(events: Events, clock: ScanClock, t_r_source: str) -> None:
             f"A trial lasts {events.durations[overlong].max():g} s, but {clock.n_scans} scans at a "
             f"TR of {clock.t_r:g} s last {length:g} s. Check that durations are in seconds."
         )
+    onsets, durations = (
+        pd.Series(each[events.is_trial]) for each in (events.onsets, events.durations)
+    )
+    gap = onsets.drop_duplicates().sort_values().diff().median()
+    if durations.median() >= max(_LONGEST_TRIAL, _MOST_OVERLAP * gap) and gap > 0:
+        raise InputError(
+            f"The median trial lasts {durations.median():g} s, but one starts every {gap:.3g} s. "
+            "Check that durations are in seconds, and not in milliseconds."
+        )
+
+
+def other_units(events: Events, clock: ScanClock) -> dict[str, float]:
+    """Return the seconds in each unit in which the events would fill the run, if they do not."""
+    length, last = clock.n_scans * clock.t_r, np.max(np.nan_to_num(events.onsets))
+
+    def fills(end: float) -> bool:
+        return _FILLED * length <= end <= length + _OVERRUN_ALLOWED
+
+    units = {"scans": clock.t_r, "milliseconds": 1e-3, "minutes": 60.0}
+    # A TR near 1 s leaves both readings within the run.
+    return {
+        unit: seconds
+        for unit, seconds in units.items()
+        if fills(last * seconds) and (seconds > 1 or not fills(last))
+    }
 
 
 def _typed(column: pd.Series) -> pd.Series:

@@ -2,9 +2,10 @@
 
 import os
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from xml.parsers.expat import ExpatError
 
 import numpy as np
@@ -37,13 +38,19 @@ class Space(Protocol):
         """Turn (maps, every voxel) into an image or table."""
 
 
+class Layout(NamedTuple):
+    """Which voxels are estimated, and where they lie."""
+
+    mask: Flags  # three dimensions for a volume, else one
+    space: Space
+
+
 @dataclass(frozen=True)
 class Scans:
     """A run's data."""
 
     series: NDArray[Any]  # (scans, voxels in the mask)
-    mask: Flags  # three dimensions for a volume, else one
-    space: Space
+    layout: Layout
     header_t_r: float | None = None
 
 
@@ -107,6 +114,40 @@ def read_scans(bold: Any, mask: Any) -> Scans:
         raise InputError(f"{bold}, or its mask, is damaged or cut short: {error}.") from error
 
 
+def shared_mask(masks: Sequence[Any]) -> Any:
+    """Return the voxels that all masks have, in a form that `read_scans` takes."""
+    try:
+        first, *others = opened = list(map(_opened, masks))
+        if not others:
+            return first
+        inside = [np.nan_to_num(_values(mask)) != 0 for mask in opened]
+    except (EOFError, zlib.error) as error:
+        raise InputError(f"A mask is damaged or cut short: {error}.") from error
+    for number, (mask, values) in enumerate(zip(others, inside[1:], strict=True), 2):
+        if values.shape != inside[0].shape or not _are_aligned(first, mask):
+            raise InputError(f"Mask {number} lies on another grid than mask 1. Resample it.")
+    if not (common := np.logical_and.reduce(inside)).any():
+        raise InputError("The masks have no voxel in common.")
+    affine = getattr(first, "affine", None)
+    return common if affine is None else _nibabel().Nifti2Image(common.astype("u1"), affine)
+
+
+def share_a_grid(first: Layout, second: Layout) -> bool:
+    """Tell whether two runs hold the same voxels, in the same order."""
+    places = [getattr(each.space, "names", None) for each in (first, second)]
+    return (
+        first.mask.shape == second.mask.shape
+        and first.space.suffix == second.space.suffix
+        and _are_aligned(first.space, second.space)
+        and (any(names is None for names in places) or list(places[0]) == list(places[1]))  # type: ignore[arg-type]
+    )
+
+
+def _are_aligned(first: Any, second: Any) -> bool:
+    one, other = (getattr(each, "affine", None) for each in (first, second))
+    return one is None or other is None or np.abs(one - other).max() <= _AFFINE_TOLERANCE
+
+
 def _opened(source: Any) -> Any:
     if not isinstance(source, str | os.PathLike):
         return source
@@ -142,7 +183,7 @@ def _from_object(bold: Any, mask: Any) -> Scans:
     if mask is not None:
         inside = _checked_mask(np.ravel(_values(mask)), inside.shape)
         series = series[:, inside]
-    return Scans(series, inside, space, t_r)
+    return Scans(series, Layout(inside, space), t_r)
 
 
 def _values(source: Any) -> NDArray[Any]:
@@ -160,8 +201,7 @@ def _from_volume(image: Any, mask: Any) -> Scans:
     if mask is not None:
         values = _values(mask)
         inside = _checked_mask(values[..., 0] if values.shape[3:] == (1,) else values, shape)
-        placed = image.affine is not None and getattr(mask, "affine", None) is not None
-        if placed and np.abs(mask.affine - image.affine).max() > _AFFINE_TOLERANCE:
+        if not _are_aligned(image, mask):
             raise InputError(
                 f"The mask's affine, {mask.affine[:3].round(2).tolist()}, is not the BOLD "
                 f"image's, {image.affine[:3].round(2).tolist()}. Resample the mask."
@@ -179,7 +219,9 @@ def _from_volume(image: Any, mask: Any) -> Scans:
     unit = int(image.header["xyzt_units"]) & _TIME_BITS if is_nifti else 0
     # By way of text, a float32 2.4 becomes 2.4 and not 2.4000001.
     t_r = float(str(image.header.get_zooms()[3])) * _SECONDS_PER_UNIT.get(unit, 1.0)
-    return Scans(checked_series(series), inside, _Volume(image.affine, image.header), t_r)
+    # Without a unit, a step of 1 is what programs write when they know no TR.
+    layout = Layout(inside, _Volume(image.affine, image.header))
+    return Scans(checked_series(series), layout, None if t_r == 1 and not unit else t_r)
 
 
 def _checked_mask(values: NDArray[Any], shape: tuple[int, ...]) -> Flags:

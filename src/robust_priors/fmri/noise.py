@@ -20,7 +20,7 @@ from robust_priors._typing import Floats
 _EXPONENTIAL_LENGTHS = (1.0, 3.0, 9.0, 27.0)
 _GAUSSIAN_LENGTHS = (1.0, 2.0, 4.0, 8.0)
 # A longer run is cut into stretches that count as independent, so time grows linearly.
-_STRETCH_SCANS = 300
+STRETCH_SCANS = 300
 # The white component's least variance: it bounds how far whitening can amplify anything.
 _WHITE_FLOOR = 1e-4
 # Scoring stops at this gain in deviance per scan and voxel.
@@ -70,7 +70,7 @@ def fit_variances(design: Floats, nuisance: Floats, voxels: Floats) -> Variances
     fixed = np.hstack([nuisance, total])
     stretches = [
         _Stretch.of(shapes, design[scans] / unit, fixed[scans], voxels[scans])
-        for scans in np.array_split(np.arange(n_scans), -(-n_scans // _STRETCH_SCANS))
+        for scans in np.array_split(np.arange(n_scans), -(-n_scans // STRETCH_SCANS))
         if voxels.size
     ]
     weights = _fisher_scoring([s for s in stretches if s.moments.size], len(shapes) + 1)

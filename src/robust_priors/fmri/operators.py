@@ -48,6 +48,7 @@ class CleanDesign:
         self.rows = self.clean(design)
         self.rows[:, column_squares(self.rows) < _ROUNDING * column_squares(design)] = 0
         self.squares = column_squares(self.rows)
+        self._shrinkages: dict[Centre, Shrinkage] = {}
 
     @property
     def n_free(self) -> int:
@@ -72,6 +73,12 @@ class CleanDesign:
     def on_raw_scans(self, operator: Floats) -> Floats:
         """Turn a matrix that acts on clean series into one that acts on raw ones."""
         return self._whiten(without(self._nuisance, operator.T), transposed=True).T
+
+    def shrinkage(self, centre: Centre) -> "Shrinkage":
+        """Return the operators toward one centre."""
+        if centre not in self._shrinkages:
+            self._shrinkages[centre] = Shrinkage(self, centre)
+        return self._shrinkages[centre]
 
     def lss(self, conditions: Indices | None = None) -> Floats:
         """Return LSS: each trial beside one regressor for the others (of each condition)."""

@@ -5,8 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
-from robust_priors.fmri.result import TrialBetas
+from robust_priors._typing import Floats, Indices
+from robust_priors.fmri.noise import span, without
+from robust_priors.solvers.design import column_squares
+
+_BLOCK_VOXELS = 2000
 
 
 def split_half_reliability(betas: Any, conditions: Sequence[Any], first_half: Any = None) -> float:
@@ -45,21 +50,37 @@ def split_half_reliability(betas: Any, conditions: Sequence[Any], first_half: An
     return float(np.corrcoef(patterns.to_numpy().reshape(2, -1))[0, 1])
 
 
-def reliabilities(result: TrialBetas) -> dict[str, float]:
-    """Score the run's method, LSA and LSS on the sample of voxels, early against late trials."""
-    model, settings = result.model, result.settings
-    if result.labels is None:
-        return {}
-    onsets = model.design.argmax(axis=0)
-    early = onsets <= np.median(onsets[model.usable])
-    choices = {settings["method"]: (settings["theta"], settings["noise"])}
-    choices |= {method: (None, "white") for method in ("lsa", "lss") if method not in choices}
-    scores = {
-        method: split_half_reliability(
-            model.estimator(method, theta, noise, result.labels).apply(model.voxels),
-            result.labels,
-            early,
-        )
-        for method, (theta, noise) in choices.items()
-    }
-    return {} if np.isnan(list(scores.values())).any() else scores
+def noise_ceiling(betas: Any, labels: Sequence[str] | None, runs: Indices) -> Floats | None:
+    """Return the share of each voxel's variance within runs that the conditions truly explain.
+
+    The noise is what a mean for each run and each condition leaves, over its degrees of freedom.
+    """
+    if labels is None:
+        return None
+    trials = np.isfinite(betas).any(axis=1) & (np.asarray(labels) != "n/a")
+    # Runs and conditions are swept out in turn. What remains of the runs is then a small problem.
+    codes, runs = (pd.factorize(np.asarray(each)[trials])[0] for each in (labels, runs))
+    if not trials.any() or codes.max() < 1:
+        return None
+    by_run = span(_within(1.0 * (runs[:, None] == np.arange(runs.max() + 1)), codes))
+    n_free = len(codes) - (codes.max() + 1) - by_run.shape[1]
+    if n_free < 1:
+        return None
+    shares = []
+    for start in range(0, betas.shape[1], _BLOCK_VOXELS):
+        block = betas[trials, start : start + _BLOCK_VOXELS].astype(float)
+        total = column_squares(_within(block, runs)) / (len(runs) - runs.max() - 1)
+        noise = column_squares(without(by_run, _within(block, codes))) / n_free
+        shares.append(1 - np.divide(noise, total, out=np.ones(len(total)), where=total != 0))
+    return np.maximum(np.concatenate(shares), 0)
+
+
+def group_means(values: Floats, codes: Indices) -> Floats:
+    """Return for each row the mean of the rows that share its code."""
+    counts = np.bincount(codes)
+    shares = scipy.sparse.csr_array((1 / counts[codes], (codes, np.arange(len(codes)))))
+    return (shares @ values)[codes]
+
+
+def _within(values: Floats, codes: Indices) -> Floats:
+    return values - group_means(values, codes)

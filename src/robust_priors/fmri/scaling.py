@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from robust_priors._messages import InputError
 from robust_priors._typing import Flags, Floats, Indices
-from robust_priors.fmri.estimation import TrialEstimator
 
 Scaling: TypeAlias = Literal["auto", "percent", "none"]
 
@@ -38,21 +37,20 @@ def resolve_scaling(scaling: Scaling, voxels: Floats) -> Scaling:
     return "none" if centred or scaling == "none" else "percent"
 
 
-def scaled_betas(
-    estimator: TrialEstimator, kept: Flags, scaling: Scaling, series: Floats
-) -> Floats:
-    """Return the betas of `series` (scans, voxels), which is overwritten."""
+def rebase(series: Floats, kept: Flags, scaling: Scaling) -> Floats:
+    """Measure `series` (scans, voxels) from its first kept scan, in place.
+
+    Returns what to multiply each voxel's results by.
+    """
     series[~kept] = series[kept.argmax()]
     with np.errstate(invalid="ignore"):
         # Measured from one of its own values, a constant voxel is exactly zero.
         first = series[kept.argmax()].copy()
         series -= first
         baseline = first + series.sum(axis=0) / np.count_nonzero(kept)
-    betas = estimator.apply(series)
-    if scaling == "percent":
-        spread = np.sqrt(np.einsum("ij,ij->j", series, series) / len(series))
-        # A voxel whose baseline is lost in its noise has no percent signal change.
-        defined = baseline > spread / 2
-        undefined = np.where(spread == 0, 1.0, np.nan)
-        betas *= np.divide(100, baseline, out=undefined, where=defined)
-    return betas
+    if scaling != "percent":
+        return np.ones(len(baseline))
+    spread = np.sqrt(np.einsum("ij,ij->j", series, series) / len(series))
+    # A voxel whose baseline is lost in its noise has no percent signal change.
+    undefined = np.where(spread == 0, 1.0, np.nan)
+    return np.divide(100, baseline, out=undefined, where=baseline > spread / 2)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from robust_priors.io.atomic import replacing, write_text
-from robust_priors.io.results import csv_text
+from robust_priors.io.atomic import replacing_together
+from robust_priors.io.results import bids_text
 
 if TYPE_CHECKING:
     from robust_priors.fmri import TrialBetas
@@ -40,25 +40,20 @@ class RunFiles:
         return self.betas_stem.with_name(self.betas_stem.name + suffix)
 
 
-def write_run(result: "TrialBetas", files: RunFiles, sources: dict[str, Any]) -> None:
-    """Write betas, trials and settings. The settings come last, so they mark a finished run."""
+def write_run(
+    result: "TrialBetas", files: RunFiles, sources: dict[str, Any], report: str | None
+) -> None:
+    """Write betas, trials, any report and the settings, whose presence marks a whole set."""
     settings = result.settings | sources | {"notices": result.notices}
-    if settings["theta"] == float("inf"):
-        settings["theta"] = settings["relative_theta"] = "inf"
+    texts = {files.trials: bids_text(result.trials)} | ({files.report: report} if report else {})
+    # JSON has no infinity.
+    plain = json.loads(json.dumps(settings), parse_constant=lambda _: "inf")
+    texts[files.settings] = json.dumps(plain, indent=2) + "\n"
     image = result.to_image()
-    # No file takes its place until all are written, so that an interruption mixes no two runs.
-    with (
-        replacing(files.settings) as settings_path,
-        replacing(files.trials) as trials_path,
-        replacing(files.betas(result.space.suffix)) as betas_path,
-    ):
+    with replacing_together([files.betas(result.space.suffix), *texts]) as (betas_path, *others):
         if isinstance(image, pd.DataFrame):
-            write_text(betas_path, _tsv_text(image))
+            betas_path.write_text(bids_text(image), encoding="utf-8", newline="")
         else:
             image.to_filename(betas_path)
-        write_text(trials_path, _tsv_text(result.trials))
-        write_text(settings_path, json.dumps(settings, indent=2) + "\n")
-
-
-def _tsv_text(frame: pd.DataFrame) -> str:
-    return csv_text(frame.replace("", None), sep="\t", na_rep="n/a")
+        for path, text in zip(others, texts.values(), strict=True):
+            path.write_text(text, encoding="utf-8", newline="")

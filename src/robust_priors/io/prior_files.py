@@ -30,6 +30,7 @@ def read_prior_file(path: Path) -> Published:
 def restated_score(score: Published, encoding: Encoding, target: Target) -> Fixed:
     """Restate a score for a table's reference levels and positive class."""
     score.check_link(target.family or ("gaussian" if target.classes is None else "nominal"))
+    score.report()
     sign = _sign(score, target)
     coef, baseline = encoding.features.restated("The prior", score.coef)
     return Fixed(

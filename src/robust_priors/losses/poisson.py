@@ -33,7 +33,7 @@ class Poisson(LogLinkLoss):
 
     @property
     def theta_unit(self) -> float:
-        """Where counts vary as much as their mean, a few large ones rule a fit, so it needs more."""
+        """Counts that vary as much as their mean need more, or a few large ones rule a fit."""
         mean = float(self.mean_response[0]) or 1.0
         variation = np.average(np.square(self.y[0] / mean - 1), weights=self.weights)
         return self.information * float(np.clip(_MOST_CAUTION * variation, 1, _MOST_CAUTION))

@@ -45,6 +45,7 @@ def calculator(model: Any, horizons: Sequence[float] | None = None) -> str:
     if not hasattr(model, "coef_") or np.ndim(getattr(model, "theta_", 0)):
         raise InputError("A calculator needs a model of one target that has coefficients.")
     encoding, family = encoding_of(model), _family(model)
+    horizons = None if horizons is None else np.ravel(horizons).tolist()
     if horizons and family != "cox":
         raise InputError("A horizon is for a survival model.")
     curves, draws = getattr(model, "curves_", None), getattr(model, "posterior_", None)
@@ -101,7 +102,8 @@ def _columns(model: Any) -> list[dict[str, Any]]:
             ends = model.training_range_[:, first]
             spell = date_text if column.kind == "date" else "{:.6g}".format
             if np.isfinite(ends).all():
-                entry |= {"range": ends, "range_text": " to ".join(map(spell, ends))}
+                coding = " (for yes or no, 1 is yes)" * (list(ends) == [0, 1])
+                entry |= {"range": ends, "range_text": " to ".join(map(spell, ends)) + coding}
         columns.append(entry)
         first += len(column.features)
     return columns

@@ -114,7 +114,9 @@ def _side_by_side(
     model: Any, others: Mapping[str, Any], rows: Rows, names: Mapping[str, str]
 ) -> page.Grid:
     models = {key: rows.fit(others[key]) for key in (PUBLISHED, RECALIBRATED)} | {_OURS: model}
-    columns = {names[key]: wording.coefficient_table(each)["fitted"].values for key, each in models.items()}
+    columns = {
+        names[key]: wording.coefficient_table(each)["fitted"].values for key, each in models.items()
+    }
     index = wording.coefficient_table(model).index
     table = pd.DataFrame(columns, index.set_names([name.capitalize() for name in index.names]))
     return page.grid(table.reset_index())

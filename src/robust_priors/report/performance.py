@@ -65,7 +65,7 @@ def headline(found: Validation) -> list[str]:
         if key in metrics.index and not (key == "auc" and "c_index" in metrics.index):
             row = metrics.loc[key]
             interval = f" (95% interval {text})" if (text := _interval(key, row)) else ""
-            sentence = f"{_name(key, found)} {_figure(key, row['value'])}{interval}"
+            sentence = f"{_name(key, found)} is {_figure(key, row['value'])}{interval}"
             sentences.append(f"{sentence}{_judgement(key, row)}.")
     return sentences
 
@@ -78,10 +78,13 @@ def too_few_events(found: Validation, n_coefficients: int = 0) -> list[str]:
     if "c_index" not in found.metrics.index and found.n_rows - count < count:
         count, kind = found.n_rows - count, "rows without the event"
     sentences = []
-    if count < _EVENTS_TO_JUDGE:
+    judged, when = count, ""
+    if found.n_events_by_horizon is not None:
+        judged, when = found.n_events_by_horizon, f" by time {found.horizon:g}"
+    if judged < _EVENTS_TO_JUDGE:
         sentences.append(
-            f"With {count} {kind}, these figures are imprecise: about {_EVENTS_TO_JUDGE} are "
-            "needed to judge a model."
+            f"With {judged} {kind}{when}, these figures are imprecise: about {_EVENTS_TO_JUDGE} "
+            "are needed to judge a model."
         )
     if count < _EVENTS_PER_COEFFICIENT * n_coefficients:
         sentences.append(

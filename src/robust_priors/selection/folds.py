@@ -12,6 +12,8 @@ Split: TypeAlias = tuple[Indices, Indices]  # training rows, held-out rows
 # Cells of X from which cross-validation takes long enough to be worth economies.
 LARGE_TABLE = 50_000
 _MANY_ROWS = 10_000
+# Stored cells from which it takes long enough to show its progress.
+LONG_FIT = 3_000_000
 # NumPy draws without replacement from fewer than a billion.
 _MOST_DEALT = 10**8
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,9 +11,10 @@ import numpy as np
 
 from robust_priors._messages import InputError
 from robust_priors._parallel import parallel_map
+from robust_priors._progress import progress_bar, with_progress
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.selection.cross_validation import CrossValidation, Losses
-from robust_priors.selection.folds import Folds, Split
+from robust_priors.selection.folds import LONG_FIT, Folds, Split
 from robust_priors.selection.grids import Grids
 from robust_priors.selection.leave_one_out import (
     LeaveOneOut,
@@ -138,8 +140,9 @@ def score(
     for deepenings_left in range(_MOST_DEEPENINGS if thetas is None else 0, -1, -1):
         unused, beliefs = unused or [whole()], grids.beliefs(plan)
         if racing and isinstance(validation, CrossValidation):
-            finalists, beliefs, losses = race(validation, grids, beliefs, splits, n_jobs)
-            candidates = _fit(unused.pop(), finalists, sample)
+            with progress_bar("Cross-validating") if sample.X.size >= LONG_FIT else nullcontext():
+                finalists, beliefs, losses = race(validation, grids, beliefs, splits, n_jobs)
+                candidates = _fit(unused.pop(), finalists, sample)
         else:
             candidates, losses = _evaluate(unused, validation, grids.thetas, sample, splits, n_jobs)
         _mark_failures(candidates, losses)
@@ -184,7 +187,10 @@ def _evaluate(
     jobs: list[Callable[[], Any]] = [partial(_fit, unused.pop(), grids, sample)]
     jobs += [partial(validation.score, grids, split) for split in splits]
     queue = (jobs.pop(0) for _ in range(len(jobs)))
-    candidates, *scores = parallel_map(operator.call, queue, n_jobs)
+    results = parallel_map(operator.call, queue, n_jobs)
+    if sample.X.size >= LONG_FIT:
+        results = with_progress(results, 1 + len(splits), "Cross-validating")
+    candidates, *scores = results
     return candidates, Losses.of(scores)
 
 

@@ -1,6 +1,8 @@
 """A published score as papers print it: coefficients or ratios, with intervals and units."""
 
-from collections.abc import Collection, Sized
+import logging
+import re
+from collections.abc import Collection, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +16,7 @@ from robust_priors.priors import Fixed
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.frames import columns_of, frame_table, is_frame
 from robust_priors.tables.names import name_key
+from robust_priors.tables.table import as_text, holds_numbers
 
 _INTERCEPT_KEYS = {"intercept", "(intercept)", "constant", "(constant)", "const", "cons"}
 _RATIOS = ("odds_ratio", "hazard_ratio", "rate_ratio")
@@ -21,10 +24,22 @@ _RATIOS = ("odds_ratio", "hazard_ratio", "rate_ratio")
 _HEADINGS = {
     "coefficient": "coef", "or": "odds_ratio", "hr": "hazard_ratio", "rr": "rate_ratio",
     "irr": "rate_ratio", "standarderror": "se", "std.error": "se", "stderr": "se",
+    "cilower": "lower", "lowerci": "lower", "conf.low": "lower", "ciupper": "upper",
+    "upperci": "upper", "conf.high": "upper", "95%ci": "interval", "ci": "interval",
+    "95%interval": "interval", "perunit": "per", "perunits": "per",
     **{name_key(name): name for name in ("coef", "se", "lower", "upper", "per", *_RATIOS)},
 }  # fmt: skip
 # Rounding leaves the arms of a symmetric interval within this factor of each other.
 _LOPSIDED = 1.2
+# And a printed ratio within this share of its printed logarithm.
+_ROUNDED = 0.05
+_NUMBER = r"[-+]?\d*\.?\d+"
+# As in "6.8 (5.0 to 9.4)", where the value or the brackets may be missing.
+_PRINTED = re.compile(
+    rf"^(?:({_NUMBER})\s*[(\[]|[(\[]?)\s*"
+    rf"({_NUMBER})\s*(?:to|[-,;\N{{EN DASH}}])\s*({_NUMBER})\s*[)\]]?$"
+)
+_REFERENCE = re.compile(r"(?i)([01](\.0*)?\s*)?\(?ref(erence|erent)?\.?\)?$")
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,7 @@ class Published:
     se: dict[str, float] = field(default_factory=dict)
     ratio: str | None = None  # the heading under which they were given, if as ratios
     classes: list[str] | None = None  # a saved classifier's, in order
+    notices: Sequence[str] = ()
 
     def beside(self, columns: Collection[Any]) -> "Published":
         """Take the intercept out of the coefficients. A column of the table keeps its name."""
@@ -49,8 +65,14 @@ class Published:
         return replace(self, coef=coef, intercept=coef.pop(named[0]), se=se)
 
     def as_fixed(self) -> Fixed:
-        """Return the prior."""
+        """Return the prior, and say what was assumed in reading it."""
+        self.report()
         return Fixed(self.coef, self.intercept, se=self.se or None)
+
+    def report(self) -> None:
+        """Log the notices."""
+        for notice in self.notices:
+            logging.getLogger(__name__).warning(notice)
 
     def check_link(self, family: str) -> None:
         """Raise if these are ratios, and the model has none."""
@@ -77,7 +99,7 @@ def as_published(value: Any, columns: Collection[Any] = ()) -> Published | None:
 def read_published(cells: Cells) -> Published:
     """Read a table with a row for each coefficient. docs/formats.md lists its columns."""
     source, frame = cells.table.source, cells.table.cells
-    spelled = {_HEADINGS[key]: name for name in frame if (key := name_key(name)) in _HEADINGS}
+    spelled = {_heading(name): name for name in frame}
     ratios = [heading for heading in _RATIOS if heading in spelled]
     if len(ratios) > 1 or not (ratios or "coef" in spelled):
         raise InputError(
@@ -85,10 +107,7 @@ def read_published(cells: Cells) -> Published:
             f"It has {listing(frame.columns)}."
         )
     names = frame[cells.table.find("name")]
-    coef, ratio, se, lower, upper, per = (
-        cells.numbers(spelled[heading]) if heading in spelled else np.full(len(frame), np.nan)
-        for heading in ("coef", [*ratios, ""][0], "se", "lower", "upper", "per")
-    )
+    coef, ratio, se, lower, upper, per = _columns(cells, spelled, [*ratios, ""][0])
 
     def refuse(flawed: Any, complaint: str) -> None:
         if flawed.any():
@@ -100,6 +119,12 @@ def read_published(cells: Cells) -> Published:
     refuse(se < 0, "a standard error cannot be negative")
     refuse((per == 0) | np.isinf(per), "per must be a number of units, such as 10")
     refuse(np.isnan(lower) != np.isnan(upper), "an interval needs both lower and upper")
+    with np.errstate(over="ignore"):
+        refuse(
+            np.abs(np.exp(coef) - ratio) > _ROUNDED * (1 + ratio),
+            "the coef is not the logarithm of the ratio",
+        )
+    notices = _notices(cells, has_se_of_ratio=bool((np.isnan(coef) & (se > 0)).any()))
     # Where both are printed, the interval is that of the one which it holds.
     of_ratio = (ratio > 0) & (np.isnan(coef) | ((lower <= ratio) & (ratio <= upper)))
     value = np.where(of_ratio, ratio, coef)
@@ -127,7 +152,46 @@ def read_published(cells: Cells) -> Published:
         dict(zip(labels, (coef / per).tolist(), strict=True)),
         se={label: error for label, error in zip(labels, se.tolist(), strict=True) if error >= 0},
         ratio=next(iter(ratios), None),
+        notices=notices,
     )
+
+
+def _heading(name: str) -> str | None:
+    """Return what a column holds. A value may be headed as in "OR (95% CI)"."""
+    return _HEADINGS.get(name_key(name).removesuffix("(95%ci)"))
+
+
+def _columns(cells: Cells, spelled: dict[Any, str], ratio: str) -> list[Floats]:
+    """Return coef, the ratio, se, lower, upper and per, with NaN where the table has none."""
+    frame, printed = cells.table.cells.copy(), []
+    for heading in {"coef", ratio, "interval"} & spelled.keys():
+        if not holds_numbers(column := frame[spelled[heading]]):
+            text = column.astype("string[python]").str.replace("\N{MINUS SIGN}", "-")
+            parts = text.str.extract(_PRINTED)
+            # A value's own column may hold a number with a decimal comma, which is no interval.
+            parts[parts[0].isna() & (heading != "interval")] = None
+            printed.append(parts[[1, 2]].astype(float))
+            text = text.mask(text.str.match(_REFERENCE, na=False), str(int(heading == ratio)))
+            frame[spelled[heading]] = as_text(text.mask(parts[0].notna(), parts[0]))
+            if heading == "interval":
+                unread = parts[1].isna() & text.str.contains(r"\d.*\D.*\d", na=False)
+                cells.require(
+                    spelled[heading], ~unread.to_numpy(bool), "is no interval such as 1.2 to 3.4"
+                )
+    plain = Cells(replace(cells.table, cells=frame, has_flags=False))
+    columns = [
+        plain.numbers(spelled[heading]) if heading in spelled else np.full(len(frame), np.nan)
+        for heading in ("coef", ratio, "se", "lower", "upper", "per")
+    ]
+    for ends in printed:
+        columns[3:5] = np.where(np.isnan(columns[3:5]), ends.T, columns[3:5])
+    return columns
+
+
+def _notices(cells: Cells, *, has_se_of_ratio: bool) -> list[str]:
+    unused = [name for name in cells.table.cells if not _heading(name) and name_key(name) != "name"]
+    notices = [f"The prior's column(s) {listing(unused)} are not used."] * bool(unused)
+    return notices + ["The prior's se is taken as that of the ratio's logarithm."] * has_se_of_ratio
 
 
 def _look_like_ratios(value: Floats, lower: Floats, upper: Floats) -> Any:
