@@ -1,17 +1,19 @@
 """The command as a process: its standard output, and how it ends when it is told to."""
 
+import gc
+import io
 import os
 import signal
 import socket
 import sys
 import threading
 import time
-from contextlib import suppress
 
 from robust_priors.cli import INTERRUPTED, main
 
 # Seconds that the command gets to tidy up after Ctrl-C.
 _GRACE = 1.2
+_OBJECTS_PER_COLLECTION = 100_000
 _SHOW_CURSOR = b"\x1b[?25h"
 
 
@@ -22,10 +24,15 @@ def run() -> int:
     # A scheduler's request to stop also leaves no scratch file behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     _end_soon_after_a_signal()
+    # The imports create objects by the hundred thousand, and no garbage to search them for.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     status = main()
+    gc.freeze()
     # Whatever could not be written has been reported, or had no reader.
-    with suppress(OSError):
-        sys.stdout.close()
+    try:
+        sys.stdout.flush()
+    except OSError:
+        sys.stdout = io.StringIO()
     return status
 
 

@@ -22,6 +22,8 @@ from robust_priors.tables.frames import as_pandas
 # The predictions of all refits are held at once, for at most this many rows.
 _MOST_ROWS = 20_000
 _MOST_DRAWS = 100
+# Half the usual folds halve the time, and hardly change a refit.
+_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ def stability(
     """Refit a model to bootstrap samples, choosing its prior and theta anew each time.
 
     Rows of the same `groups` are drawn together. A row that is drawn twice stays in one fold of
-    the refit, which would otherwise be tested on its own training rows. The other arguments are
+    the refit, which would otherwise be tested on its own training rows. A refit has 5 folds unless
+    the model's `cv` is set. The other arguments are
     those of `fit`.
 
     Examples
@@ -80,6 +83,8 @@ def stability(
     fitted = _predictions(whole, listed)
     column = np.ones(len(shown), np.intp) if fitted.shape[1] == 2 else fitted.argmax(axis=1)
     coefs, predictions = [], []
+    if getattr(model, "cv", _FOLDS) is None:
+        model = clone(model).set_params(cv=_FOLDS)
     for _ in with_progress(range(repeats), repeats, "Refitting"):
         with trying_out():
             refit = _bootstrap(rows, classes, rng).fit(model)
