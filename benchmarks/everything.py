@@ -19,11 +19,15 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import pandas as pd
+import statsmodels.api as sm
 from fmri import T_R, make_run
+from lifelines import CoxPHFitter
 from paths import Cell, simulate
 from sklearn import linear_model as peers
 from sklearn.base import clone
+from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 from sklearn.model_selection import ShuffleSplit, cross_val_score
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 from threadpoolctl import threadpool_limits
 from timing import command_cost, cpu_seconds, peak_bytes, print_header, print_row
 
@@ -32,6 +36,7 @@ from robust_priors.fmri import estimate_trials, trial_betas
 from robust_priors.fmri import simulate as simulate_runs
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+ALPHAS = np.geomspace(1e-2, 1e4, 19)
 COMMAND = [sys.executable, "-m", "robust_priors"]
 
 
@@ -40,17 +45,13 @@ def data(family, *shape, density=1.0):
 
 
 def fits(name, ours, peer, X, y, **arguments):
-    label = repr(peer).replace("\n", "")
+    label = type(peer).__name__
     return name, partial(ours.fit, X, y, **arguments), label, partial(peer.fit, X, y, **arguments)
 
 
 def default_fits():
     regressor, classifier = rp.PriorRegressor(), rp.PriorClassifier()
-    ridge, logistic = peers.RidgeCV(cv=10), peers.LogisticRegressionCV()
-    for shape in [(100, 10), (100_000, 50), (200, 5000), (1000, 300), (10_000, 300)]:
-        size = "{}x{}".format(*shape)
-        yield fits(f"Default regressor, {size}", regressor, ridge, *data("gaussian", *shape))
-        yield fits(f"Default classifier, {size}", classifier, logistic, *data("binomial", *shape))
+    ridge, logistic = peers.RidgeCV(ALPHAS), peers.LogisticRegressionCV(scoring="neg_log_loss")
     X, y = data("gaussian", 2000, 30)
     yield fits("DataFrame, 2000x30", regressor, ridge, pd.DataFrame(X).add_prefix("x"), y)
     yield fits("float32, 2000x30", regressor, ridge, X.astype("f4"), y)
@@ -58,10 +59,6 @@ def default_fits():
     yield fits("Ten classes, 2000x30", classifier, logistic, X, pd.qcut(y, 10).codes)
     best_cue = rp.PriorRegressor("take_the_best")
     yield fits("Take-the-best prior, 100x2000", best_cue, ridge, *data("gaussian", 100, 2000))
-    sparse = data("gaussian", 5000, 2000, density=0.01)
-    yield fits("Default regressor, sparse 5000x2000", regressor, ridge, *sparse)
-    sparse = data("binomial", 5000, 2000, density=0.01)
-    yield fits("Default classifier, sparse 5000x2000", classifier, logistic, *sparse)
     lasso = rp.PriorRegressor(l1_ratio=1)
     yield fits("Default lasso, 2000x30", lasso, peers.LassoCV(cv=10), X, y)
 
@@ -87,6 +84,54 @@ def single_fits():
         }
         for (name, family), models in pairs.items():
             yield fits(f"One {name} fit, {size}", *models, *data(family, *shape))
+
+
+def outcomes():
+    """Single fits without a penalty, which is all that these peers offer at their defaults."""
+    plain = {"prior": "zero", "theta": 0}
+    for shape in [(200, 8), (20_000, 40)]:
+        size, (X, y) = "{}x{}".format(*shape), data("cox", *shape)
+        frame = pd.DataFrame(X).assign(time=y[:, 0], event=y[:, 1])
+        peer = partial(CoxPHFitter().fit, frame, "time", "event")
+        yield f"One Cox fit, {size}", partial(rp.PriorCox(**plain).fit, X, y), "lifelines", peer
+        X, y = data("gaussian", *shape)
+        grades, ordinal = pd.qcut(y, 4).codes, rp.PriorClassifier(family="ordinal", **plain)
+        peer = partial(OrderedModel(grades, X, distr="logit").fit, method="bfgs", disp=0)
+        yield f"One ordinal fit, {size}", partial(ordinal.fit, X, grades), "statsmodels", peer
+        counts = np.random.default_rng(0).poisson(np.exp(y))
+        ours = partial(rp.PriorRegressor(family="negative_binomial", **plain).fit, X, counts)
+        peer = partial(sm.NegativeBinomial(counts, sm.add_constant(X)).fit, disp=0)
+        yield f"One negative binomial fit, {size}", ours, "statsmodels", peer
+        gamma = rp.PriorRegressor(family="gamma", **plain)
+        yield fits(f"One Gamma fit, {size}", gamma, peers.GammaRegressor(alpha=0), X, np.exp(y))
+
+
+def validation():
+    for n_rows in (300, 100_000):
+        X, y = data("binomial", n_rows, 12)
+        model = rp.PriorClassifier().fit(X[:100], y[:100])
+
+        def peer(X=X, y=y, model=model):
+            risk, eta = model.predict_proba(X)[:, 1], model.decision_function(X)
+            scores = [score(y, risk) for score in (roc_auc_score, log_loss, brier_score_loss)]
+            slope, level = sm.Logit(y, sm.add_constant(eta)), sm.Logit(y, 0 * y + 1, offset=eta)
+            return scores, slope.fit(disp=0), level.fit(disp=0)
+
+        ours = partial(rp.validate, model, X, y)
+        yield f"validate, {n_rows} rows", ours, "floor: its values by other libraries", peer
+    X, y = X[:100], y[:100]
+    logistic = peers.LogisticRegressionCV(scoring="neg_log_loss")
+    refits = partial(cross_val_score, logistic, X, y, cv=ShuffleSplit(200, test_size=0.2))
+    yield (
+        "stability, 100x12",
+        partial(rp.stability, model, X, y),
+        "200 LogisticRegressionCV",
+        refits,
+    )
+    X, y = data("gaussian", 200_000, 20)
+    model = rp.PriorRegressor().fit(X[:100], y[:100])
+    intervals, point = partial(model.predict_interval, X), partial(model.predict, X)
+    yield "predict_interval, 200000x20", intervals, "floor: predict", point
 
 
 def predictions():
@@ -122,14 +167,14 @@ def other_functions(folder):
     yield (
         "compare, 20 repeats of one model",
         partial(rp.compare, X, y, [rp.PriorRegressor()], train_sizes=[40], repeats=20),
-        "cross_val_score of RidgeCV(cv=10)",
-        partial(cross_val_score, peers.RidgeCV(cv=10), X, y, cv=splits),
+        "cross_val_score of RidgeCV",
+        partial(cross_val_score, peers.RidgeCV(ALPHAS), X, y, cv=splits),
     )
     bayesian, point = rp.BayesianRegressor(), partial(peers.BayesianRidge().fit, X, y)
     yield "BayesianRegressor, 400x10", partial(bayesian.fit, X, y), "floor: BayesianRidge", point
     draws = partial(np.random.default_rng(0).standard_normal, (4000, 400))
     yield (
-        "predict_interval, 400 rows",
+        "Bayesian predict_interval, 400 rows",
         partial(bayesian.predict_interval, X),
         "floor: 4000 draws a row",
         draws,
@@ -160,7 +205,8 @@ def imaging():
 
 def library(folder, only):
     print_header("Call", "Ours (s)", "Beside", "Its time (s)", "Ours over it")
-    for group in (default_fits(), single_fits(), predictions(), other_functions(folder), imaging()):
+    fitting = default_fits(), single_fits(), outcomes()
+    for group in (*fitting, validation(), predictions(), other_functions(folder), imaging()):
         for name, ours, label, peer in group:
             if only in name:
                 rp_seconds, peer_seconds = warm_seconds(ours), warm_seconds(peer)
@@ -237,15 +283,27 @@ def commands(folder):
         "logistic `fit`": [*fit, "--out", model],
         "`fit --report`": [*fit, "--report", folder / "fit.html"],
         "`predict`": [*COMMAND, "predict", model, table],
+        "`validate --report`": [
+            *COMMAND,
+            "validate",
+            model,
+            *fit[4:],
+            "--report",
+            folder / "v.html",
+        ],
+        "`export`": [*COMMAND, "export", model, "--out", folder / "calculator.html"],
         "`compare`": [*COMMAND, "compare", table, "--target", "age", "--drop", "readmitted"],
     }.items():
         print_row(name, f"{command_cost(command, 2)[0]:.2f}")
 
     X, y = data("binomial", 200_000, 40)
     pd.DataFrame(X).add_prefix("x").assign(y=y).to_parquet(folder / "large.parquet")
+    X, y = data("gaussian", 5000, 5000)
+    pd.DataFrame(X).add_prefix("x").assign(y=y).to_parquet(folder / "square.parquet")
     large = [*COMMAND, "fit", folder / "large.parquet", "--target", "y"]
     for name, command in {
         "`fit`": [*large, "--cv", "50"],
+        "`fit` of 5000x5000": [*COMMAND, "fit", folder / "square.parquet", "--target", "y"],
         "`fit --l1-ratio 1 --n-jobs 2`": [*large, "--l1-ratio", "1", "--n-jobs", "2", "--cv", "50"],
         "`fit --bayes`": [*large, "--bayes"],
         "`reproduce`": [*COMMAND, "reproduce", "fmri", "--out", folder],
@@ -256,7 +314,7 @@ def commands(folder):
 def seconds_to_stop(command):
     listening = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, stderr=subprocess.DEVNULL, preexec_fn=listening) as process:
-        time.sleep(4)
+        time.sleep(10 if "square" in str(command) else 4)
         process.send_signal(signal.SIGINT)
         start = time.perf_counter()
         if not process.wait():

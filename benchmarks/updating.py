@@ -2,6 +2,7 @@
 
 `scores` fits an unpenalised score with standard errors to half of each table of 800 rows or more.
 `intervals` sets our 90% intervals beside those of tuned ridge under jackknife+.
+`coverage` counts how often the intervals of `validate` hold the truth, in simulation.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from joblib import Parallel, delayed
 from panel import draws, geometric_mean, load, loss, tuned_ridge
 from timing import print_header, print_row
 
-from robust_priors import PriorClassifier, PriorRegressor
+from robust_priors import PriorClassifier, PriorCox, PriorRegressor, validate
 from robust_priors.priors import Fixed
 
 FEWEST_ROWS, UPDATE_ROWS, LEVEL = 800, 30, 0.9
@@ -117,11 +118,49 @@ def intervals(entries, repeats):
         print_row(n_rows, *coverages, geometric_mean(found[1] / found[3]))
 
 
+def simulated(kind, n_rows, rng):
+    X = rng.standard_normal((n_rows, 4))
+    eta = X @ [0.8, -0.5, 0.3, 0]
+    if kind == "Survival":
+        time, end = rng.exponential(np.exp(-eta)), rng.exponential(2, n_rows)
+        return X, np.column_stack([np.minimum(time, end), time < end])
+    return X, {
+        "Two classes": eta + rng.logistic(size=n_rows) > 1,
+        "Three classes": np.digitize(eta + rng.logistic(size=n_rows), [-1, 1]),
+        "Gaussian": eta + rng.standard_normal(n_rows),
+        "Counts": rng.poisson(np.exp(eta / 2)),
+    }[kind]
+
+
+def held_shares(kind, model, n_rows, repeats):
+    warnings.simplefilter("ignore")
+    rng, horizon = np.random.default_rng(0), 0.7 if kind == "Survival" else None
+    model.fit(*simulated(kind, 60, rng))
+    truth = validate(model, *simulated(kind, 500_000, rng), horizon).metrics["value"]
+    found = (
+        validate(model, *simulated(kind, n_rows, rng), horizon).metrics for _ in range(repeats)
+    )
+    shares = sum((each["lower"] <= truth) & (truth <= each["upper"]) for each in found) / repeats
+    return f"{shares.min():.1%} ({shares.idxmin()}) to {shares.max():.1%}"
+
+
+def coverage(_, repeats):
+    models = {"Two classes": PriorClassifier(), "Three classes": PriorClassifier()}
+    models |= {"Survival": PriorCox(), "Gaussian": PriorRegressor()}
+    print_header("Outcome", "100 rows", "400 rows")
+    for kind, model in (models | {"Counts": PriorRegressor(family="poisson")}).items():
+        print_row(
+            kind, *Parallel(-1)(delayed(held_shares)(kind, model, n, repeats) for n in (100, 400))
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["scores", "intervals"])
+    parser.add_argument("part", choices=["scores", "intervals", "coverage"])
     parser.add_argument("--tables", default=Path(__file__).with_name("panel.csv"))
     parser.add_argument("--repeats", type=int, default=100)
     options = parser.parse_args()
     listed = pd.read_csv(options.tables, keep_default_na=False).to_dict("records")
-    {"scores": scores, "intervals": intervals}[options.part](listed, options.repeats)
+    {"scores": scores, "intervals": intervals, "coverage": coverage}[options.part](
+        listed, options.repeats
+    )

@@ -1,6 +1,7 @@
 """Several runs at once, shapes that never harm, and what a result tells beside its betas."""
 
 import json
+import pickle
 import tracemalloc
 
 import nibabel
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.linalg
+from nilearn.glm.first_level import glover_hrf
 from numpy.testing import assert_allclose, assert_array_equal
 from runs import AFFINE, SHAPE, as_image, assert_same_betas, make_events, make_run, regressors
 from sklearn.linear_model import RidgeClassifier
@@ -67,7 +69,8 @@ def test_a_peak_of_one_percent_is_a_beta_of_one(duration, hrf):
 def test_one_mask_serves_all_runs():
     series, events, _ = participant()
     masks = np.ones((3, 60), "u1")
-    masks[0, :5] = masks[1, 3:8] = series[2][:, 50:] = 0
+    masks[0, :5] = masks[1, 3:8] = series[2][:, 55:] = 0
+    series[1][:, 50:55] = np.nan
     images = [nibabel.Nifti1Image(mask.reshape(SHAPE), AFFINE) for mask in masks]
     result = trial_betas(list(map(as_image, series)), events, mask=images)
     assert_array_equal(np.flatnonzero(result.mask), np.arange(8, 50))
@@ -111,6 +114,26 @@ def test_labels_veto_a_shape_that_follows_a_cue():
     assert "Kept the canonical HRF" in result.notices[0]
     unlabelled = [table.drop(columns="trial_type") for table in events]
     assert trial_betas(series, unlabelled, t_r=2, hrf="fit").settings["hrf"]["delay"] < -2
+
+
+def test_the_default_leaves_the_canonical_shape_only_if_labels_gain():
+    (series, events, _), rng = participant(cue=6, noise=0.3, n_runs=4), np.random.default_rng(0)
+    events = [table.assign(trial_type=rng.permutation(table["trial_type"])) for table in events]
+    result = trial_betas(series, events, t_r=2)
+    assert result.settings["hrf"] == "glover"
+    assert "fit" not in " ".join(result.notices)
+    assert "nothing checked" in trial_betas(series, events, t_r=2, hrf="fit").notices[0]
+
+
+@pytest.mark.parametrize("hrf", ["glover", glover_hrf(2, 50)])
+def test_units_hold_across_runs_of_other_durations_and_trs(hrf):
+    t_rs, events, series = [2, 1, 1], [], []
+    for t_r, duration in zip(t_rs, [0, 0, 2], strict=True):
+        events.append(pd.DataFrame({"onset": [11, 111], "duration": duration}))
+        response = regressors(events[-1], 200, t_r).sum(axis=1, keepdims=True)
+        series.append(100 + (response - response.mean()) / response.max())
+    result = pickle.loads(pickle.dumps(trial_betas(series, events, t_r=t_rs, hrf=hrf)))
+    assert_allclose(result.betas, 1, rtol=0.05)
 
 
 def test_shuffled_labels_decode_at_chance():
@@ -173,7 +196,7 @@ def test_the_noise_ceiling_is_the_share_that_repeats():
 
 
 @pytest.mark.parametrize(
-    ("scans", "factor"), [([40], 0), ([40], np.nan), ([0, 1, 2], 1.1), ([-1], 0)]
+    ("scans", "factor"), [([40], 0), ([40], np.nan), ([0, 1, 2], 1.1), ([-1], 0), ([9], 0.85)]
 )
 def test_blank_and_unsettled_scans_are_censored_aloud(scans, factor):
     events, series, _ = make_run()
@@ -229,6 +252,7 @@ def test_choosing_confounds():
         (lambda series, events: events.pop(), "3 runs, but events lists 2"),
         (lambda series, events: series.append(series.pop()[:, 1:]), "Run 3: Its voxels"),
         (lambda series, events: series.append(series.pop() - 100), "Run 3: .* centred"),
+        (lambda series, events: series[1].fill(0), "Run 2: Every voxel is 0"),
         (lambda series, events: events[1].pop("onset"), "Run 2: .*onset"),
     ],
 )

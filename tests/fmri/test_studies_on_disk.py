@@ -155,3 +155,15 @@ def test_an_interrupted_write_never_looks_whole(run, monkeypatch, n_renames):
         "report.html",
         "trials.tsv",
     ]
+
+
+def test_a_damaged_mask_fails_its_own_run_alone(run):
+    sorted(PREPARED.rglob("*mask.nii.gz"))[0].write_bytes(b"spoiled")
+    assert "1 run(s) done, 1 failed" in run(*BIDS, "--no-report", status=1).out
+
+
+def test_runs_come_in_the_order_of_their_numbers():
+    for number in (10, 2):
+        (PREPARED / f"sub-01/ses-1/func/sub-01_ses-1_task-a_run-{number}_bold.nii").touch()
+    runs = find_runs(Path("study"), PREPARED, task="a")
+    assert [run.stem.rpartition("-")[2] for run in runs] == ["2", "10"]

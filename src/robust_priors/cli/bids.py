@@ -5,7 +5,7 @@ import logging
 import traceback
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
@@ -167,8 +167,9 @@ def _attempt(modelling: Modelling, report: bool, job: _Job) -> tuple[bool, list[
             )
             notices += told * (modelling.slice_time_ref is None)
             notices += [f"There is no confounds table for {name}."] * (run.confounds is None)
+        masks = job.masks if job.merged else _fitting_masks(job.runs[0].mask, job.masks)
         result = process_runs(
-            sources, modelling, job.files, listed=job.merged, report=report, masks=job.masks
+            sources, modelling, job.files, listed=job.merged, report=report, masks=masks
         )
     except MissingExtraError:
         raise
@@ -177,6 +178,20 @@ def _attempt(modelling: Modelling, report: bool, job: _Job) -> tuple[bool, list[
     except Exception:  # A fault of ours in one run must not stop the others either.
         return True, ["Failed, by a fault of robust-priors:", *traceback.format_exc().splitlines()]
     return False, [*result.notices, *dict.fromkeys(notices)]
+
+
+def _fitting_masks(own: Path | None, masks: list[Path]) -> list[Path]:
+    """Pass over the other runs' masks that are damaged or on another grid than a run's `own`."""
+    from robust_priors.fmri.images import shared_mask
+
+    if own not in masks:
+        return masks
+    fitting = [own]
+    for mask in masks:
+        with suppress(InputError, OSError):
+            if mask != own and shared_mask([own, mask]) is not None:
+                fitting.append(mask)
+    return fitting
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What `betas` and `bids` share: the flags of the model, and processing some runs together."""
 
+import glob
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -31,7 +32,7 @@ class Modelling:
         The model to whiten by. auto is mixture for mean_prior, and otherwise white.
     hrf
         fit learns its delay, width and undershoot, and voxel lets each voxel's differ from that.
-        auto is fit for several runs whose conditions repeat, and otherwise glover.
+        auto is fit for several runs if their conditions then decode better, and otherwise glover.
     units
         With peak, a response that peaks at 1 has a beta of 1. With nilearn, a beta multiplies
         nilearn's regressor.
@@ -90,8 +91,9 @@ def process_runs(
     report: bool, masks: Sequence[Path], n_jobs: int | None = None,
 ) -> "TrialBetas":  # fmt: skip
     """Estimate some runs together, in the voxels that all `masks` have, and write the result."""
+    from robust_priors.fmri.fitting import Choices
     from robust_priors.fmri.images import shared_mask
-    from robust_priors.fmri.participant import Choices, participant_betas
+    from robust_priors.fmri.participant import participant_betas
     from robust_priors.fmri.run import Preparation
     from robust_priors.io.atomic import check_outputs, make_folder
     from robust_priors.io.betas import write_run
@@ -117,8 +119,11 @@ def process_runs(
 
         more = f" and {len(sources) - 1} more" * (len(sources) > 1)
         page = run_page(result, names["bold"][0] + more)
-    elif files.report.exists():
-        result.notices.append(f"{files.report} is left as it was, so it describes earlier betas.")
+    stem = files.betas_stem
+    earlier = {*stem.parent.glob(f"{glob.escape(stem.name)}.*"), *[files.report] * (not report)}
+    for path in sorted(earlier - {files.betas(result.space.suffix), files.settings, *paths}):
+        if path.exists():
+            result.notices.append(f"{path} is left as it was, so it describes earlier betas.")
     recorded = {key: each if listed or len(each) > 1 else each[0] for key, each in names.items()}
     write_run(
         result,

@@ -10,9 +10,10 @@ from robust_priors._typing import Flags
 _SAMPLED_VOXELS = 1000
 # Robust standard deviations by which such a scan's mean lies from the others'.
 _FAR = 8.0
-# And the share of the baseline: no response moves a whole image by the first. Before the
-# magnetisation has settled, the second is enough.
-_ANYWHERE, _AT_THE_START = 0.2, 0.02
+# And the shares of the baseline by which no response darkens or brightens a whole image.
+_DARK, _BRIGHT = 0.08, 0.2
+# Before the magnetisation has settled, the first scan is this far off, and the next ones less so.
+_FIRST, _NEXT = 0.04, 0.02
 _MOST_UNSETTLED = 20
 
 
@@ -30,12 +31,10 @@ def spoiled_scans(series: NDArray[Any]) -> Flags:
     excess = means - baseline
     far = np.abs(excess) > _FAR * 1.4826 * np.median(np.abs(excess))
     # Centred data have no baseline to lose, and their responses can be any share of it.
-    if not baseline > np.abs(sample[~empty & ~far] - np.median(sample, axis=0)).sum(axis=1).max(
-        initial=0
-    ):
+    swings = np.abs(sample[~empty & ~far] - np.median(sample, axis=0)).sum(axis=1)
+    if not baseline > swings.max(initial=0):
         return empty
-    unsettled = np.logical_and.accumulate(
-        empty | (far & (np.abs(excess) > _AT_THE_START * baseline))
-    )
-    unsettled &= unsettled.sum() <= _MOST_UNSETTLED
-    return empty | unsettled | (far & (np.abs(excess) > _ANYWHERE * baseline))
+    shares = far * excess / baseline
+    unsettled = np.logical_and.accumulate(empty | (np.abs(shares) > _NEXT))
+    unsettled &= abs(shares[0]) > _FIRST and unsettled.sum() <= _MOST_UNSETTLED
+    return empty | unsettled | (shares < -_DARK) | (shares > _BRIGHT)

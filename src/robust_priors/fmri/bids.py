@@ -142,6 +142,7 @@ def find_runs(
     files = _having(files, "space", [name])
     for modifier in modifiers:
         files = _having(files, modifier.partition("-")[0], [modifier])
+    files.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(9), str(path)))
     return [_run(raw, derivatives, path) for path in files]
 
 

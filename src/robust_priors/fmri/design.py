@@ -90,6 +90,8 @@ class ScanClock:
         if isinstance(hrf, Hrf):
             return hrf
         if not isinstance(hrf, str):
+            if np.asarray(hrf).dtype.kind not in "fiu":
+                raise InputError("hrf must be a name, an earlier result's hrf, or numbers.")
             kernel = self._fine_kernel(np.asarray(hrf, dtype=float))
         elif hrf in {"glover", "spm"}:
             kernel = getattr(_nilearn(), f"{hrf}_hrf")(np.diff(self.times).min(), _OVERSAMPLING)

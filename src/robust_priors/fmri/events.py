@@ -21,7 +21,7 @@ from robust_priors.tables.table import Table
 # A trial may start this many seconds after the run's end, if the scanner stopped first.
 _OVERRUN_ALLOWED = 10.0
 # Events fill a run if the last starts after this share of it.
-_FILLED = 0.6
+_FILLED = 0.45
 # No design has trials of this many seconds that each overlap this many others.
 _LONGEST_TRIAL, _MOST_OVERLAP = 100.0, 10
 # Other spellings of an empty cell, such as "null", are common names of conditions.

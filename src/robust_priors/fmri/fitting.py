@@ -3,17 +3,38 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
 from robust_priors._typing import Floats
-from robust_priors.fmri.estimation import RunModel, TrialEstimator
+from robust_priors.fmri.design import Hrf
+from robust_priors.fmri.estimation import (
+    Method,
+    Noise,
+    RunModel,
+    TrialEstimator,
+    best_relative_theta,
+)
 from robust_priors.fmri.run import Run
 from robust_priors.fmri.scaling import rebase
 
 # A shape with less of a voxel's posterior is left out of its mean.
 _NEGLIGIBLE = 0.02
+
+
+Units: TypeAlias = Literal["peak", "nilearn"]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The arguments of `trial_betas` that choose the estimator."""
+
+    method: Method
+    theta: float | None
+    noise: Noise
+    hrf: Any
+    units: Units
 
 
 @dataclass(frozen=True)
@@ -63,6 +84,32 @@ class RunFit:
     @cached_property
     def _clean_designs(self) -> list[Floats]:
         return list(map(self.model.unwhitened.clean, self.designs))
+
+
+def run_fits(
+    runs: Sequence[Run], models: Sequence[RunModel], hrfs: Sequence[Hrf], choices: Choices
+) -> list[RunFit]:
+    """Build each run's estimators. The `models` are those of the first of the `hrfs`."""
+    method, theta, noise = choices.method, choices.theta, choices.noise
+    relative = best_relative_theta(models, method, noise) if theta is None else None
+    lasting = np.concatenate([run.trials.durations[run.lasting] for run in runs])
+    fits = []
+    for run, model in zip(runs, models, strict=True):
+        # Instant trials are scaled to their run's lasting ones. Without any, they last one tick.
+        duration = float(np.median(lasting)) if run.lasting.any() else run.clock.tick
+        heights = [hrf.height(duration) if choices.units == "peak" else 1.0 for hrf in hrfs]
+        estimators, designs = [], []
+        for shape, hrf in enumerate(hrfs):
+            own = run.model(hrf, model.variances) if shape else model
+            estimators.append(
+                own.estimator(method, theta, noise, run.labels, relative_theta=relative)
+            )
+            designs.append(own.design / heights[shape])
+        operators = [
+            each.operator * height for each, height in zip(estimators, heights, strict=True)
+        ]
+        fits.append(RunFit(run, model, estimators[0], operators, designs))
+    return fits
 
 
 def without_negligible(weights: Floats) -> Floats:

@@ -34,6 +34,10 @@ class Space(Protocol):
     def suffix(self) -> str:
         """How the name of such a file ends."""
 
+    @property
+    def places(self) -> Any:
+        """What tells its voxels from as many others, if anything does."""
+
     def wrap(self, maps: NDArray[Any]) -> Any:
         """Turn (maps, every voxel) into an image or table."""
 
@@ -59,6 +63,7 @@ class _Volume:
     affine: Any
     header: Any
     suffix: str = ".nii.gz"
+    places: None = None
 
     def wrap(self, maps: NDArray[Any]) -> Any:
         nibabel = _nibabel()
@@ -76,6 +81,7 @@ class _Volume:
 class _Surface:
     meta: Any
     suffix: str = ".func.gii"
+    places: str | None = None
 
     def wrap(self, maps: NDArray[Any]) -> Any:
         gifti = _nibabel().gifti
@@ -85,13 +91,13 @@ class _Surface:
 
 @dataclass(frozen=True)
 class _Grayordinates:
-    axis: Any
+    places: Any  # a CIFTI axis
     suffix: str
 
     def wrap(self, maps: NDArray[Any]) -> Any:
         cifti = _nibabel().cifti2
         trials = cifti.ScalarAxis([f"trial {number + 1}" for number in range(len(maps))])
-        image = cifti.Cifti2Image(maps, (trials, self.axis))
+        image = cifti.Cifti2Image(maps, (trials, self.places))
         dense = self.suffix.startswith(".d")
         image.nifti_header.set_intent("ConnDenseScalar" if dense else "ConnParcelScalr")
         return image
@@ -99,11 +105,11 @@ class _Grayordinates:
 
 @dataclass(frozen=True)
 class _Columns:
-    names: Any = None
+    places: list[Any] | None = None  # the names
     suffix: str = ".tsv"
 
     def wrap(self, maps: NDArray[Any]) -> Any:
-        return pd.DataFrame(maps, columns=self.names)
+        return pd.DataFrame(maps, columns=self.places)
 
 
 def read_scans(bold: Any, mask: Any) -> Scans:
@@ -134,12 +140,12 @@ def shared_mask(masks: Sequence[Any]) -> Any:
 
 def share_a_grid(first: Layout, second: Layout) -> bool:
     """Tell whether two runs hold the same voxels, in the same order."""
-    places = [getattr(each.space, "names", None) for each in (first, second)]
+    places = [each.space.places for each in (first, second)]
     return (
         first.mask.shape == second.mask.shape
         and first.space.suffix == second.space.suffix
         and _are_aligned(first.space, second.space)
-        and (any(names is None for names in places) or list(places[0]) == list(places[1]))  # type: ignore[arg-type]
+        and (any(each is None for each in places) or places[0] == places[1])
     )
 
 
@@ -168,10 +174,13 @@ def _opened(source: Any) -> Any:
 def _from_object(bold: Any, mask: Any) -> Scans:
     if hasattr(bold, "affine"):
         return _from_volume(bold, mask)
-    space: Space = _Columns(getattr(bold, "columns", None))
+    space: Space = _Columns(list(bold.columns) if hasattr(bold, "columns") else None)
     t_r = None
     if hasattr(bold, "darrays"):
-        space = _Surface(bold.meta)
+        space = _Surface(
+            bold.meta,
+            places=({**bold.darrays[0].meta, **bold.meta}).get("AnatomicalStructurePrimary"),
+        )
         t_r = float(bold.darrays[0].meta.get("TimeStep", 0))
     elif hasattr(bold, "nifti_header"):
         time, places = bold.header.get_axis(0), bold.header.get_axis(1)

@@ -2,14 +2,17 @@
 
 import logging
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
+from robust_priors._messages import InputError
 from robust_priors.fmri.estimation import Method, Noise
-from robust_priors.fmri.participant import Choices, Units, participant_betas
+from robust_priors.fmri.fitting import Choices, Units
+from robust_priors.fmri.participant import participant_betas
 from robust_priors.fmri.result import TrialBetas
 from robust_priors.fmri.run import Preparation
 from robust_priors.fmri.scaling import Scaling
-from robust_priors.fmri.sources import Source, lists_runs, split_runs
+from robust_priors.fmri.sources import Source, lists_runs, lists_tables, split_runs
 
 
 def trial_betas(
@@ -50,7 +53,7 @@ def trial_betas(
     hrf : {"auto", "glover", "spm", "fit", "voxel"}, a result's `hrf`, or array-like
         "fit" learns the response's delay, width and undershoot, and keeps Glover's unless the
         evidence is clear. "voxel" also lets each voxel's shape differ from that. "auto", the
-        default, is "fit" for several runs whose conditions repeat, and otherwise "glover".
+        default, is "fit" for several runs if their conditions then decode better, else "glover".
         An array is the response at 0, `t_r`, 2 `t_r` and so on, or 50 times as finely, as
         nilearn's functions return it.
     confounds : path, DataFrame or array with one row for each scan, optional
@@ -96,6 +99,10 @@ def trial_betas(
     own = {"events": events, "confounds": confounds, "censor": censor, "trials": trials}
     own |= {"t_r": t_r, "mask": mask}
     listed = lists_runs(bold)
+    if not listed and any(map(lists_tables, (events, confounds))):
+        raise InputError("events or confounds is a list of runs, so bold must be one too.")
+    if not isinstance(slice_time_ref, Real | None):
+        raise InputError("slice_time_ref must be one number for all runs.")
     result = participant_betas(
         split_runs(bold, **own) if listed else [Source(bold, **own)],
         Preparation(confound_columns, max_displacement, high_pass, slice_time_ref, scaling),

@@ -9,7 +9,7 @@ its own centre at theta = inf.
 """
 
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import scipy.linalg
@@ -49,6 +49,10 @@ class CleanDesign:
         self.rows[:, column_squares(self.rows) < _ROUNDING * column_squares(design)] = 0
         self.squares = column_squares(self.rows)
         self._shrinkages: dict[Centre, Shrinkage] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The factorisations hold closures, which cannot be pickled, and are quickly made again.
+        return vars(self) | {"_shrinkages": {}}
 
     @property
     def n_free(self) -> int:

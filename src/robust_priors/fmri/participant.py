@@ -4,11 +4,9 @@ Runs stream through. A first pass keeps a sample of each one's voxels, on which 
 chosen, and a last pass applies it. Shapes by voxel take one more between them.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -18,38 +16,28 @@ from robust_priors._messages import InputError, check_choice
 from robust_priors._progress import with_progress
 from robust_priors._typing import Floats
 from robust_priors.fmri import timing
-from robust_priors.fmri.design import Hrf
 from robust_priors.fmri.estimation import (
-    Method,
-    Noise,
     RunModel,
-    best_relative_theta,
     check_settings,
     map_blocks,
     result_type,
 )
-from robust_priors.fmri.fitting import RunFit, share_the_mean, without_negligible
+from robust_priors.fmri.fitting import (
+    Choices,
+    RunFit,
+    Units,
+    run_fits,
+    share_the_mean,
+    without_negligible,
+)
+from robust_priors.fmri.hrf_choice import UNCHECKED, choose_hrf, is_named
 from robust_priors.fmri.images import read_scans, share_a_grid
 from robust_priors.fmri.result import TrialBetas, Voxels
 from robust_priors.fmri.run import Preparation, Run
 from robust_priors.fmri.scaling import Scaling, rebase
-from robust_priors.fmri.shapes import HrfShape, fit_shape
 from robust_priors.fmri.sources import Source, with_one_mask
-from robust_priors.fmri.veto import is_vetoed
+from robust_priors.fmri.veto import Verdict, verdict_of_labels
 from robust_priors.fmri.voxel_shapes import Library
-
-Units: TypeAlias = Literal["peak", "nilearn"]
-
-
-@dataclass(frozen=True)
-class Choices:
-    """The arguments of `trial_betas` that choose the estimator."""
-
-    method: Method
-    theta: float | None
-    noise: Noise
-    hrf: Any
-    units: Units
 
 
 def participant_betas(
@@ -62,23 +50,26 @@ def participant_betas(
     check_choice("units", choices.units, get_args(Units))
     scans = _Scans(with_one_mask(sources), preparation, listed)
     runs, notices = scans.runs, list(scans.notices)
-    hrf, models, hrf_setting, told = _choose_hrf(runs, choices.hrf)
-    fits, weights = _fits(runs, models, [hrf], choices), None
+    hrf, models, hrf_setting, told = choose_hrf(runs, choices.hrf)
+    fits, weights = run_fits(runs, models, [hrf], choices), None
     library = None
-    if _is(choices.hrf, "voxel"):
+    if is_named(choices.hrf, "voxel"):
         library, sample_weights = Library.learn(hrf, runs, models)
-        mixed = _fits(runs, models, library.hrfs, choices)
+        mixed = run_fits(runs, models, library.hrfs, choices)
         proposed = [fit.sample_betas(without_negligible(sample_weights)) for fit in mixed]
-        if is_vetoed(runs, [fit.sample_betas() for fit in fits], proposed):
+        verdict = verdict_of_labels(runs, [fit.sample_betas() for fit in fits], proposed)
+        if verdict is Verdict.UNKNOWN and UNCHECKED not in told:
+            told.append(UNCHECKED)
+        if verdict is Verdict.LOSES:
             library = None
-            told.append("All voxels keep one HRF: with their own, conditions repeated less well.")
+            told.append("All voxels keep one HRF: with their own, conditions decode less well.")
         else:
             fits, weights = mixed, _voxel_weights(scans, library, models, n_jobs)
 
     tables = [run.trial_table(model) for run, model in zip(runs, models, strict=True)]
     unpenalised = choices.method == "lsa" or choices.theta == 0
     for number, (run, table) in enumerate(zip(runs, tables, strict=True), 1):
-        prefix = f"Run {number}: " * listed
+        prefix = run.source.prefix(number) * listed
         notices += [prefix + notice for notice in run.notices(table, unpenalised=unpenalised)]
     if choices.method == "mean_prior" and len(runs) == 1:
         told.append(
@@ -87,7 +78,7 @@ def participant_betas(
         )
     betas = _betas(scans, fits, weights, choices, n_jobs)
     return TrialBetas(
-        betas, _joined(tables) if listed else tables[0],
+        betas, _joined(runs, tables) if listed else tables[0],
         _settings(fits, choices, hrf_setting, listed), notices + told, scans.voxels.mask, hrf,
         fits, scans.voxels, weights, library.warps[:, 0] if library else np.zeros(1),
     )  # fmt: skip
@@ -103,13 +94,15 @@ class _Scans:
         self._last: NDArray[Any] | None = None
         for number, source in enumerate(with_progress(sources, len(sources), "Reading runs"), 1):
             self._last = None
-            with _naming(f"Run {number}: " * listed) as prefix:
+            with _naming(source.prefix(number) * listed) as prefix:
                 self._add(source, preparation, len(sources))
                 run = self.runs[-1]
                 unit_notices = timing.check_unit(run, run.clock.hrf("glover"))
             self.notices += [prefix + notice for notice in unit_notices]
         empty = np.array([run.empty for run in self.runs])
         partly: Any = empty.any(axis=0) & ~empty.all(axis=0)
+        if partly.all():
+            raise InputError("No voxel has data in every run.")
         if partly.any():
             self.notices.append(f"Left out {partly.sum():,} voxels that only some runs cover.")
         self.voxels = Voxels.of(self.runs[0].layout, ~partly)
@@ -139,103 +132,6 @@ def _naming(prefix: str) -> Iterator[str]:
         yield prefix
     except InputError as error:
         raise InputError(f"{prefix}{error}") from error.__cause__
-
-
-def _is(hrf: Any, *names: str) -> bool:
-    return isinstance(hrf, str) and hrf in names
-
-
-def _choose_hrf(runs: Sequence[Run], asked: Any) -> tuple[Hrf, list[RunModel], Any, list[str]]:
-    """Return the HRF, its model of each run, how to record it, and any notices."""
-    clock = runs[0].clock
-    if unasked := _is(asked, "auto"):
-        # Only conditions that repeat across runs can veto a shape that follows the wrong response.
-        counts = Counter(label for run in runs for label in set(run.labels or ()))
-        guarded = all(run.labels for run in runs) and sum(n > 1 for n in counts.values()) > 1
-        asked = "fit" if guarded else "glover"
-    if not _is(asked, "fit", "voxel"):
-        hrf = clock.hrf(asked)
-        models = [
-            r.canonical if _is(asked, "glover") else r.model(r.clock.hrf(asked)) for r in runs
-        ]
-        setting = asked if isinstance(asked, str) else _sampled(asked, hrf, clock.t_r)
-        return hrf, models, setting, _timing_notices(runs, models, hrf)
-    shape, notices = fit_shape(runs), []
-    if shape.n_departures and _loses(runs, [run.canonical for run in runs], shape.on(clock)):
-        shape = HrfShape()
-        notices.append(
-            "Kept the canonical HRF. The strongest response has another shape, but under that the "
-            "conditions repeated less well. If each trial has a cue, add it to the events."
-        )
-    elif shape.n_departures and unasked:
-        notices.append(
-            f"Fitted the HRF: {shape.base}, moved by {shape.delay:+g} s and {shape.width:g} times "
-            "as wide."
-        )
-    models = [r.model(shape.on(r.clock)) if shape.n_departures else r.canonical for r in runs]
-    return shape.on(clock), models, asdict(shape), notices
-
-
-def _sampled(asked: Any, hrf: Hrf, t_r: float) -> list[float]:
-    if not isinstance(asked, Hrf):
-        return np.asarray(asked).tolist()
-    return np.interp(np.arange(0, hrf.times[-1], t_r), *hrf.curve).tolist()
-
-
-def _timing_notices(runs: Sequence[Run], models: Sequence[RunModel], hrf: Hrf) -> list[str]:
-    delay = timing.suspect_delay(runs, models, hrf)
-    if not delay or _loses(runs, models, hrf.warped(delay, 1.0)):
-        return []
-    return [
-        f"The timing looks off: responses come about {abs(delay):g} s "
-        f"{'later' if delay > 0 else 'earlier'} than modelled. Check the onsets, the TR "
-        'and the slice timing, or use the hrf "fit".'
-    ]
-
-
-def _loses(runs: Sequence[Run], models: Sequence[RunModel], proposed: Hrf) -> bool:
-    """Tell whether labels veto an HRF. The default method judges, since it reads no label."""
-    others = [run.model(proposed, model.variances) for run, model in zip(runs, models, strict=True)]
-    default = Choices("lss_prior", None, "auto", None, "nilearn")
-    return is_vetoed(
-        runs,
-        *(
-            [fit.sample_betas() for fit in _fits(runs, each, [proposed], default)]
-            for each in (models, others)
-        ),
-    )
-
-
-def _fits(
-    runs: Sequence[Run], models: Sequence[RunModel], hrfs: Sequence[Hrf], choices: Choices
-) -> list[RunFit]:
-    """Build each run's estimators. The `models` are those of the first of the `hrfs`."""
-    method, theta, noise = choices.method, choices.theta, choices.noise
-    relative = best_relative_theta(models, method, noise) if theta is None else None
-    heights = np.ones(len(hrfs))
-    if choices.units == "peak":
-        heights = np.array([hrf.height(_median_duration(runs)) for hrf in hrfs])
-    fits = []
-    for run, model in zip(runs, models, strict=True):
-        estimators, designs = [], []
-        for shape, hrf in enumerate(hrfs):
-            own = run.model(hrf, model.variances) if shape else model
-            estimators.append(
-                own.estimator(method, theta, noise, run.labels, relative_theta=relative)
-            )
-            designs.append(own.design / heights[shape])
-        operators = [
-            each.operator * height for each, height in zip(estimators, heights, strict=True)
-        ]
-        fits.append(RunFit(run, model, estimators[0], operators, designs))
-    return fits
-
-
-def _median_duration(runs: Sequence[Run]) -> float:
-    """Return it for the trials that last, to which instant ones are scaled."""
-    durations = np.concatenate([run.trials.durations for run in runs])
-    lasting = np.concatenate([run.events.durations[run.events.is_trial] > 0 for run in runs])
-    return float(np.median(durations[lasting] if lasting.any() else durations))
 
 
 def _voxel_weights(
@@ -275,8 +171,11 @@ def _betas(
     return betas
 
 
-def _joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+def _joined(runs: Sequence[Run], tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     renamed = [table.rename(columns={"run": "run_in_events"}) for table in tables]
+    for run, table in zip(runs, renamed, strict=True):
+        if run.source.path:
+            table["beta_source"] = run.source.path.name
     joined = pd.concat(renamed, keys=range(1, len(tables) + 1), names=["run"])
     return joined.reset_index(0).reset_index(drop=True)
 

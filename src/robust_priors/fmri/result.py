@@ -57,7 +57,7 @@ class TrialBetas:
         The trials' rows of the events, with three more columns: `beta_estimated`, `beta_note`
         (why not, or what to beware of) and `beta_vif` (how many times overlap with other
         trials multiplies the variance of the trial's LSA estimate). A list of runs adds `run`,
-        which counts from 1.
+        which counts from 1, and the scans' file as `beta_source`.
     settings : dict
         Everything that was given or chosen, such as `theta`, `t_r` and `scaling`. For a list of
         runs, `runs` has what may differ between them.
@@ -168,7 +168,7 @@ class TrialBetas:
 
         Or map other `values` by voxel, such as `r2`. A table or array gives a DataFrame.
         """
-        maps = self.betas if values is None else np.atleast_2d(values)
+        maps = self.betas if values is None else np.atleast_2d(values).astype(self.betas.dtype)
         return self.space.wrap(self.unmasked(maps))
 
     def unmasked(self, values: NDArray[Any], outside: float = 0.0) -> NDArray[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from robust_priors._messages import listing
+from robust_priors._messages import InputError, listing
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.fmri.artefacts import spoiled_scans
 from robust_priors.fmri.clock import scan_clock
@@ -51,7 +51,7 @@ class Run:
     scaling: Scaling
     sampled_voxels: Indices  # positions in the mask
     sample: Floats  # (scans, those voxels)
-    empty: Flags  # the voxels that are 0 throughout, as outside an earlier mask
+    empty: Flags  # the voxels that are 0 or NaN throughout, as outside an earlier mask
 
     @classmethod
     def of(
@@ -75,8 +75,10 @@ class Run:
                 tissue = bright_voxels(series, kept)
             voxels = pooled_voxels(series, tissue, kept, n_runs)
         sample = sampled(series, voxels, kept)
-        empty = series[kept.argmax()] == 0
-        empty[empty] = ~series[:, empty].any(axis=0, where=kept[:, None]) if n_runs > 1 else False
+        empty = (np.nan_to_num(series[kept.argmax()]) == 0) & (n_runs > 1)
+        empty[empty] = ~np.nan_to_num(series[:, empty]).any(axis=0, where=kept[:, None])
+        if empty.all():
+            raise InputError("Every voxel is 0 or NaN throughout.")
         return cls(
             source, scans.layout, events, clock, t_r_source, confounds, how.high_pass,
             resolve_scaling(how.scaling, sample[kept]), voxels, sample, empty,
@@ -95,6 +97,11 @@ class Run:
     def trials(self) -> Stimuli:
         """The trials' boxcars."""
         return self._stimuli(self.events.is_trial)
+
+    @property
+    def lasting(self) -> Flags:
+        """The trials that have a duration."""
+        return self.events.durations[self.events.is_trial] > 0
 
     @cached_property
     def labels(self) -> list[str] | None:

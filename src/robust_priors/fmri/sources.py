@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from robust_priors._messages import InputError
 from robust_priors.fmri import bids
@@ -35,6 +36,10 @@ class Source:
         path = self.bold.get_filename() if hasattr(self.bold, "get_filename") else self.bold
         return Path(path) if isinstance(path, str | os.PathLike) else None
 
+    def prefix(self, number: int) -> str:
+        """Return how a message about this run starts."""
+        return f"Run {number} ({self.path.name}): " if self.path else f"Run {number}: "
+
     def sidecar(self) -> dict[str, Any]:
         """Return all that is known of the run's timing."""
         return {**self.metadata, **(bids.sidecar(self.path) if self.path else {})}
@@ -45,6 +50,12 @@ def lists_runs(bold: Any) -> bool:
     if not isinstance(bold, list | tuple):
         return False
     return not bold or not isinstance(bold[0], list | tuple | np.ndarray) or np.ndim(bold[0]) > 1
+
+
+def lists_tables(value: Any) -> bool:
+    """Tell a list of tables or their files from one table's rows."""
+    tables = str | os.PathLike | pd.DataFrame
+    return isinstance(value, list | tuple) and any(isinstance(entry, tables) for entry in value)
 
 
 def split_runs(bold: Sequence[Any], **arguments: Any) -> list[Source]:

@@ -1,11 +1,12 @@
-"""Whether a shape makes the patterns of conditions repeat clearly less well.
+"""Whether a shape makes the patterns of conditions decode better or worse.
 
 The likeliest shape follows the strongest response, which may be to something that all trials share,
 such as a cue. Labels can tell. They only ever choose between two sets of betas that were estimated
-without them, and only on clear evidence, so shuffled labels still decode at chance.
+without them, and only if they can be decoded at all, so shuffled labels still decode at chance.
 """
 
 from collections.abc import Sequence
+from enum import Enum, auto
 
 import numpy as np
 
@@ -13,18 +14,30 @@ from robust_priors._typing import Floats, Indices
 from robust_priors.fmri.quality import group_means
 from robust_priors.fmri.run import Run
 
-# Standard errors by which the patterns must lose.
-_CLEAR = 1.5
+# Standard errors by which the better betas must decode above chance, and beat the others, for a
+# shape to gain and for it to lose. The usual shape gets the benefit of the doubt.
+_TO_GAIN, _TO_LOSE = (2.5, 1.0), (1.5, 0.5)
 # A single run's trials are held out in this many stretches of time.
 _PARTS_OF_ONE_RUN = 5
 # The decoder's penalty, for each standardised voxel, and the trials that are enough to judge by.
 _PENALTY, _MOST_TRIALS = 0.3, 2000
 
 
-def is_vetoed(runs: Sequence[Run], usual: Sequence[Floats], proposed: Sequence[Floats]) -> bool:
+class Verdict(Enum):
+    """What the labels say of a proposed shape."""
+
+    GAINS = auto()
+    LEVEL = auto()
+    LOSES = auto()
+    UNKNOWN = auto()
+
+
+def verdict_of_labels(
+    runs: Sequence[Run], usual: Sequence[Floats], proposed: Sequence[Floats]
+) -> Verdict:
     """Compare two sets of each run's betas for the sample of voxels."""
     if any(run.labels is None for run in runs):
-        return False
+        return Verdict.UNKNOWN
     codes = np.unique(np.concatenate([run.labels or [] for run in runs]), return_inverse=True)[1]
     parts = np.repeat(np.arange(len(runs)), list(map(len, usual)))
     if len(runs) == 1:
@@ -35,10 +48,18 @@ def is_vetoed(runs: Sequence[Run], usual: Sequence[Floats], proposed: Sequence[F
     cells = np.unique(codes * (parts.max(initial=0) + 1) + parts, return_inverse=True)[1]
     repeated = np.bincount(codes)[codes] > np.bincount(cells)[cells]
     if len(set(codes[repeated])) < 2:
-        return False
+        return Verdict.UNKNOWN
     before, after = (_decoded(np.nan_to_num(betas[trials]), codes, parts) for betas in stacks)
-    losses = (before - after)[repeated]
-    return bool(losses.mean() > _CLEAR * losses.std(ddof=1) / len(losses) ** 0.5)
+    before, after = before[repeated], after[repeated]
+    if _exceeds(before, _TO_LOSE[0]) and _exceeds(before - after, _TO_LOSE[1]):
+        return Verdict.LOSES
+    if not _exceeds(after, _TO_GAIN[0]):
+        return Verdict.UNKNOWN
+    return Verdict.GAINS if _exceeds(after - before, _TO_GAIN[1]) else Verdict.LEVEL
+
+
+def _exceeds(values: Floats, standard_errors: float) -> bool:
+    return bool(values.mean() > standard_errors * values.std(ddof=1) / np.sqrt(len(values)))
 
 
 def _decoded(betas: Floats, codes: Indices, parts: Indices) -> Floats:
