@@ -93,7 +93,7 @@ def table_ratio(task, X, y, n_rows, repeats):
 def panel(repeats):
     entries = pd.read_csv(Path(__file__).with_name("outcomes.csv"), keep_default_na=False)
     tables = [(entry, *load_table(entry)) for entry in entries.itertuples()]
-    print_header("Task", "40 rows", "Worst table", "300 rows", "Worst table")
+    print_header("Task", "40 rows", "Median", "Worst table", "300 rows", "Median", "Worst table")
     for task in MODELS:
         cells = []
         for n_rows, count in [(40, repeats), (300, repeats // 5)]:
@@ -101,7 +101,7 @@ def panel(repeats):
             jobs = (delayed(table_ratio)(task, X, y, n_rows, count) for _, X, y in own)
             ratios = np.array(Parallel(-1)(jobs))
             worst = f"{ratios.max():.3f} ({own[ratios.argmax()][0].item})"
-            cells += [f"{np.exp(np.log(ratios).mean()):.3f}", worst]
+            cells += [f"{np.exp(np.log(ratios).mean()):.3f}", f"{np.median(ratios):.3f}", worst]
         print_row(task, *cells)
 
 

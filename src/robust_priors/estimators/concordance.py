@@ -17,6 +17,8 @@ def concordance(time: Floats, event: Floats, risk: Floats, weights: Floats) -> t
 def pair_weights(time: Floats, event: Floats, risk: Floats, weights: Floats) -> Floats:
     """Return the weight of each row's partners in such pairs, right ones and all: (2, rows)."""
     ranks, lead = np.unique(risk, return_inverse=True)[1], np.zeros(len(risk))
+    if np.array_equal(time, 1 - event):
+        return _class_pair_weights(event.astype(np.intp), ranks, weights)
     for sign, values in ((1, ranks), (-1, ranks.max() - ranks)):
         # Among events of one time the higher values come first, so that none counts for another.
         order = np.lexsort([-values, event, -time])
@@ -31,6 +33,17 @@ def pair_weights(time: Floats, event: Floats, risk: Floats, weights: Floats) -> 
     return np.array([(pairs + lead) / 2, pairs])
 
 
+def _class_pair_weights(event: Indices, ranks: Indices, weights: Floats) -> Floats:
+    """Do the same where every event is paired with every other row, as for the AUC."""
+    n_ranks = ranks.max() + 1
+    by_rank = np.bincount(event * n_ranks + ranks, weights, 2 * n_ranks).reshape(2, -1)
+    below, pairs = (
+        (by_rank.cumsum(axis=1) - by_rank / 2)[1 - event, ranks],
+        by_rank.sum(1)[1 - event],
+    )
+    return np.array([np.where(event, below, pairs - below), pairs])
+
+
 def _weight_of_lower_before(values: Indices, weights: Floats) -> Floats:
     """Sum for each position the weights of the earlier ones that have a lower value.
 
@@ -41,5 +54,6 @@ def _weight_of_lower_before(values: Indices, weights: Floats) -> Floats:
         order = np.argsort(values >> (bit + 1), kind="stable")
         prefixes, is_set = values[order] >> (bit + 1), (values[order] >> bit) & 1
         running = np.append(0, (weights[order] * (1 - is_set)).cumsum())
-        sums[order] += is_set * (running[:-1] - running[prefixes.searchsorted(prefixes)])
+        starts = np.diff(prefixes, prepend=-1) > 0
+        sums[order] += is_set * (running[:-1] - np.maximum.accumulate(running[:-1] * starts))
     return sums

@@ -14,6 +14,8 @@ from robust_priors.solvers.ridge import Ridge
 
 # Passes over the rows that conjugate gradients usually need: to start, and for each theta.
 _FIRST_PASSES, _PASSES_PER_THETA = 20, 5
+# And for a single theta on more columns than rows, where no path leads up to it.
+_COLD_WIDE_PASSES = 300
 # Beyond this many coordinates, conjugate gradients usually cost less than factorising each step.
 _MANY_COORDINATES, _MANY_ORTHOGONAL = 128, 48
 
@@ -119,6 +121,8 @@ def _count_iterated(model: Model, ridges: Sequence[Ridge], thetas: Floats, stepw
         return len(thetas)
     # A path that is watched usually ends about halfway.
     expected = _FIRST_PASSES + _PASSES_PER_THETA * len(thetas) / (2 if stepwise else 1)
+    if len(thetas) == 1 and len(ridge.design.squares) > len(model.root_weights):
+        expected = _COLD_WIDE_PASSES
     if ridge.passes_left[0] < expected:
         return 0
     return int(
