@@ -77,17 +77,13 @@ def _saved(path: Path, table: Path, question: Question, reading: Reading) -> _Ca
     named = list(filter(None, [question.target, question.event, strata]))
     cells = _with_outcomes(read_new_rows(table, encoding, reading, named), question)
     if classes is None:
-        y = read_outcome(
-            cells, replace(question, family=None if question.event else "gaussian")
-        ).values
+        quantity = question if question.event else replace(question, family="gaussian")
+        y = read_outcome(cells, quantity).values
     else:
         y = _class_positions(cells, cells.table.find(question.target), list(map(str, classes)))
     X = encoding.encode(cells)
-    labels = (
-        np.array(known_strata(cells, strata, getattr(model, "strata_", None)), str)
-        if strata
-        else None
-    )
+    known = getattr(model, "strata_", None)
+    labels = np.array(known_strata(cells, strata, known), str) if strata else None
     rows = Rows(
         X, y, read_weights(cells, question), _groups(cells, question, encoding.names), strata=labels
     )
@@ -148,17 +144,8 @@ def _class_positions(cells: Cells, name: str, classes: list[str]) -> Indices:
 def _groups(cells: Cells, question: Question, predictors: list[str]) -> Indices | None:
     if question.groups:
         return read_groups(cells, cells.table.find(question.groups), asked=True)
-    used = [
-        cells.table.find(n)
-        for n in [
-            question.target,
-            question.event,
-            question.sample_weight,
-            question.strata,
-            *predictors,
-        ]
-        if n
-    ]
+    roles = question.target, question.event, question.sample_weight, question.strata
+    used = [cells.table.find(name) for name in [*roles, *predictors] if name]
     others = [name for name in cells.table.cells.columns if name not in used]
     subject = next(iter(subject_columns(cells, others, used[0])), None)
     if subject:

@@ -4,23 +4,19 @@ Runs stream through. A first pass keeps a sample of each one's voxels, on which 
 chosen, and a last pass applies it. Shapes by voxel take one more between them.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from robust_priors._messages import InputError, check_choice
-from robust_priors._progress import with_progress
+from robust_priors._messages import check_choice
 from robust_priors._typing import Floats
-from robust_priors.fmri import timing
 from robust_priors.fmri.estimation import (
     RunModel,
     check_settings,
     map_blocks,
-    result_type,
 )
 from robust_priors.fmri.fitting import (
     Choices,
@@ -31,8 +27,8 @@ from robust_priors.fmri.fitting import (
     without_negligible,
 )
 from robust_priors.fmri.hrf_choice import UNCHECKED, choose_hrf, is_named
-from robust_priors.fmri.images import read_scans, share_a_grid
-from robust_priors.fmri.result import TrialBetas, Voxels
+from robust_priors.fmri.passes import Passes
+from robust_priors.fmri.result import TrialBetas
 from robust_priors.fmri.run import Preparation, Run
 from robust_priors.fmri.scaling import Scaling, rebase
 from robust_priors.fmri.sources import Source, with_one_mask
@@ -48,8 +44,8 @@ def participant_betas(
     check_settings(choices.method, choices.theta, choices.noise)
     check_choice("scaling", preparation.scaling, get_args(Scaling))
     check_choice("units", choices.units, get_args(Units))
-    scans = _Scans(with_one_mask(sources), preparation, listed)
-    runs, notices = scans.runs, list(scans.notices)
+    passes = Passes(with_one_mask(sources), preparation, listed)
+    runs, notices = passes.runs, list(passes.notices)
     hrf, models, hrf_setting, told = choose_hrf(runs, choices.hrf)
     fits, weights = run_fits(runs, models, [hrf], choices), None
     library = None
@@ -64,7 +60,7 @@ def participant_betas(
             library = None
             told.append("All voxels keep one HRF: with their own, conditions decode less well.")
         else:
-            fits, weights = mixed, _voxel_weights(scans, library, models, n_jobs)
+            fits, weights = mixed, _voxel_weights(passes, library, models, n_jobs)
 
     tables = [run.trial_table(model) for run, model in zip(runs, models, strict=True)]
     unpenalised = choices.method == "lsa" or choices.theta == 0
@@ -76,70 +72,20 @@ def participant_betas(
             "mean_prior keeps all the noise of this run's mean. To decode across runs, estimate "
             "them together."
         )
-    betas = _betas(scans, fits, weights, choices, n_jobs)
+    betas = _betas(passes, fits, weights, choices, n_jobs)
     return TrialBetas(
         betas, _joined(runs, tables) if listed else tables[0],
-        _settings(fits, choices, hrf_setting, listed), notices + told, scans.voxels.mask, hrf,
-        fits, scans.voxels, weights, library.warps[:, 0] if library else np.zeros(1),
+        _settings(fits, choices, hrf_setting, listed), notices + told, passes.voxels.mask, hrf,
+        fits, passes.voxels, weights, library.warps[:, 0] if library else np.zeros(1),
     )  # fmt: skip
 
 
-class _Scans:
-    """The runs after their first pass. The last one's scans are still held."""
-
-    def __init__(self, sources: Sequence[Source], preparation: Preparation, listed: bool) -> None:
-        self.runs: list[Run] = []
-        self.notices: list[str] = []
-        self.dtype = "f4"
-        self._last: NDArray[Any] | None = None
-        for number, source in enumerate(with_progress(sources, len(sources), "Reading runs"), 1):
-            self._last = None
-            with _naming(source.prefix(number) * listed) as prefix:
-                self._add(source, preparation, len(sources))
-                run = self.runs[-1]
-                unit_notices = timing.check_unit(run, run.clock.hrf("glover"))
-            self.notices += [prefix + notice for notice in unit_notices]
-        empty = np.array([run.empty for run in self.runs])
-        partly: Any = empty.any(axis=0) & ~empty.all(axis=0)
-        if partly.all():
-            raise InputError("No voxel has data in every run.")
-        if partly.any():
-            self.notices.append(f"Left out {partly.sum():,} voxels that only some runs cover.")
-        self.voxels = Voxels.of(self.runs[0].layout, ~partly)
-
-    def each(self, description: str) -> Iterator[tuple[int, NDArray[Any]]]:
-        """Yield each run's position and series. A single run is never read again."""
-        for position in with_progress(range(len(self.runs))[::-1], len(self.runs), description):
-            held = [self.runs[position].read() if self._last is None else self._last]
-            self._last = self._last if len(self.runs) == 1 else None
-            yield position, self.voxels.take(held.pop())
-
-    def _add(self, source: Source, preparation: Preparation, n_runs: int) -> None:
-        scans, first = read_scans(source.bold, source.mask), next(iter(self.runs), None)
-        if first and not share_a_grid(first.layout, scans.layout):
-            raise InputError("Its voxels are not those of run 1. Resample the runs to one grid.")
-        run = Run.of(source, scans, preparation, first.sampled_voxels if first else None, n_runs)
-        if first and run.scaling != first.scaling:
-            raise InputError("Of it and run 1, one has a baseline and the other is centred.")
-        self.runs.append(run)
-        self.dtype = max(self.dtype, result_type(scans.series))
-        self._last = scans.series
-
-
-@contextmanager
-def _naming(prefix: str) -> Iterator[str]:
-    try:
-        yield prefix
-    except InputError as error:
-        raise InputError(f"{prefix}{error}") from error.__cause__
-
-
 def _voxel_weights(
-    scans: _Scans, library: Library, models: Sequence[RunModel], n_jobs: int | None
+    passes: Passes, library: Library, models: Sequence[RunModel], n_jobs: int | None
 ) -> Floats:
-    total = np.zeros((library.log_prior.size, scans.voxels.n_used), "f4")
-    for position, series in scans.each("Learning each voxel's HRF"):
-        run = scans.runs[position]
+    total = np.zeros((library.log_prior.size, passes.voxels.n_used), "f4")
+    for position, series in passes.each("Learning each voxel's HRF"):
+        run = passes.runs[position]
         judge = library.judge(run, models[position])
 
         def added(block: Floats, where: slice, run: Run = run, judge: Any = judge) -> Floats:
@@ -152,13 +98,13 @@ def _voxel_weights(
 
 
 def _betas(
-    scans: _Scans, fits: Sequence[RunFit], weights: Floats | None, choices: Choices,
+    passes: Passes, fits: Sequence[RunFit], weights: Floats | None, choices: Choices,
     n_jobs: int | None,
 ) -> NDArray[np.floating]:  # fmt: skip
     counts = [len(fit.model.usable) for fit in fits]
-    betas = np.empty((sum(counts), scans.voxels.n_used), scans.dtype)
+    betas = np.empty((sum(counts), passes.voxels.n_used), passes.dtype)
     by_run = np.split(betas, np.cumsum(counts)[:-1])
-    for position, series in scans.each("Estimating trials"):
+    for position, series in passes.each("Estimating trials"):
         fit = fits[position]
 
         def estimate(block: Floats, where: slice, fit: RunFit = fit) -> Floats:
