@@ -84,7 +84,7 @@ class Loss(_Responses):
         raise NotImplementedError
 
     def null_intercepts(self, offset: Floats) -> Floats:
-        """Return the best intercepts (predictors,); with an offset, a start that is near them."""
+        """Return the best intercepts (predictors,); beside an uneven offset, a start near them."""
         raise NotImplementedError
 
     @property

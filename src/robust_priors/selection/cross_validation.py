@@ -33,6 +33,11 @@ class Predictions(NamedTuple):
     rows: Indices
     eta: Floats  # (candidates, rows)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        """Return those of several sets of rows."""
+        return parts[0] if len(parts) == 1 else cls._make(map(np.hstack, zip(*parts, strict=True)))
+
     def take(self, candidates: Flags) -> "Predictions":
         """Return those of some candidates."""
         return Predictions(self.rows, self.eta[candidates])
@@ -71,8 +76,7 @@ class Losses:
         losses = cls.pooled(np.array(means), np.array(weights), np.logical_or.reduce(limits))
         if predictions[0] is None:
             return losses
-        joined = Predictions._make(map(np.hstack, zip(*predictions, strict=True)))
-        return replace(losses, predictions=joined)
+        return replace(losses, predictions=Predictions.joined(predictions))
 
     @classmethod
     def pooled(cls, fold_means: Floats, fold_weights: Floats, limited: Flags) -> "Losses":
@@ -119,12 +123,13 @@ class CrossValidation:
         """Score each prior on its grid."""
         fold = self.fold(split)
         path = fold.training.paths([thetas * fold.share for thetas in grids])
-        total = (
-            fold.coupled_deviance(path) if fold.sample.loss.couples_rows else fold.deviance(path)
-        )
+        if fold.sample.loss.couples_rows:
+            total, predictions = fold.coupled_deviance(path), None
+        else:
+            total, predictions = fold.deviance(path)
         weight = float(fold.sample.weights[fold.test].sum())
         limited = path.status == Status.ITERATION_LIMIT
-        return Score(total / weight, weight, limited, fold.predictions(path))
+        return Score(total / weight, weight, limited, predictions)
 
 
 class Fold(NamedTuple):
@@ -141,17 +146,21 @@ class Fold(NamedTuple):
         """The training rows' share of all weight, by which theta is multiplied."""
         return self.training.design.total_weight / self.sample.total_weight
 
-    def deviance(self, path: Path) -> Floats:
-        """Return each candidate's weighted sum over the held-out rows."""
-        total = np.zeros(len(path.coef))
+    def deviance(self, path: Path) -> tuple[Floats, Predictions | None]:
+        """Return each candidate's weighted sum over the held-out rows, and some `predictions`."""
+        total, parts, start = np.zeros(len(path.coef)), [], 0
         block_rows = max(_BLOCK_ENTRIES // path.intercept.size, 64)
         if self.sample.is_sparse:
             # Each product with a sparse block copies the coefficients, so it gets few blocks.
             block_rows = max(block_rows, self.sample.X.shape[1])
         for rows in self.held_out(block_rows):
             with np.errstate(over="ignore", invalid="ignore"):
-                total += rows.deviances(path) @ rows.loss.weights
-        return total
+                eta = rows.predictors(path)
+                total += rows.deviances(path, eta) @ rows.loss.weights
+            kept = kept_rows(self.sample, np.arange(eta.shape[-1]))
+            parts.append(Predictions(self.test[start + kept], eta[:, 0, kept]))
+            start += eta.shape[-1]
+        return total, Predictions.joined(parts) if self.sample.loss.is_quantity else None
 
     def predictions(self, path: Path) -> Predictions | None:
         """Predict some held-out rows, if the response is a quantity."""
@@ -228,10 +237,13 @@ class HeldOutRows(NamedTuple):
             eta += self.offset
         return eta
 
-    def deviances(self, path: Path) -> Floats:
-        """Return the deviances (candidates, rows). A candidate that overflows gets NaN or inf."""
+    def deviances(self, path: Path, eta: Floats | None = None) -> Floats:
+        """Return the deviances (candidates, rows), from the `predictors` if they are at hand.
+
+        A candidate that overflows gets NaN or inf.
+        """
         with np.errstate(over="ignore", invalid="ignore"):
-            deviances = self.loss.deviance(self.predictors(path))
+            deviances = self.loss.deviance(self.predictors(path) if eta is None else eta)
         # An outlier may be real or a slip. Scored by the reading that suits each candidate
         # better, it cannot outweigh all the other rows in either case.
         return (

@@ -17,7 +17,7 @@ from robust_priors.solvers.path import Path, Status, Stopping
 from robust_priors.solvers.penalty import Penalty
 
 # Thetas in a stretch.
-_STRETCH = 25
+_STRETCH = 16
 # A stretch takes in at least this many columns that are still at the centre, and at least this
 # many for each one that has left it.
 _FEWEST_CANDIDATES, _CANDIDATES_PER_ACTIVE = 256, 2.0
@@ -72,7 +72,9 @@ class WorkingSets:
         start = Path.exact(self._rest[None].copy(), self._model.intercept)
         unpenalised = self._movable & (self._penalty.l1 + self._penalty.l2 == 0)
         free = np.flatnonzero(unpenalised.any(axis=0))
-        if free.size or self._model.fit_intercept:
+        # Beside a constant offset, the model's first intercept is the best one already.
+        uneven = self._rest.any() or np.ptp(self._model.offset, axis=1).any()
+        if free.size or (self._model.fit_intercept and uneven):
             self._solve(free, np.zeros(1), start, start)
         return start
 
