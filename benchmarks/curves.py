@@ -114,6 +114,7 @@ def print_speed():
         y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] + rng.standard_normal(len(X))
         for task, target in {"regression": y, "classification": y > 0}.items():
             fit = partial(contenders(task, False)["Curved"].fit, X, target)
+            fit()  # which may have to compile
             peer = partial(boosting(task).fit, X, target) if shape == (300, 15) else None
             print_row(
                 f"{task} {shape[0]}x{shape[1]}", f"{cpu_seconds(fit):.3g}",

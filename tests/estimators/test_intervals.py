@@ -41,6 +41,7 @@ def test_intervals_cover_from_few_rows(family):
         ({}, (5000, 12)),
         ({"family": "poisson"}, (2000, 30)),
         ({"smooth": True, "interactions": True}, (600, 3)),
+        ({"smooth": True}, (14_000, 2)),
         ({"l1_ratio": 1}, (600, 20)),
     ],
 )

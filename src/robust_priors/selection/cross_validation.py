@@ -149,6 +149,7 @@ class Fold(NamedTuple):
     def deviance(self, path: Path) -> tuple[Floats, Predictions | None]:
         """Return each candidate's weighted sum over the held-out rows, and some `predictions`."""
         total, parts, start = np.zeros(len(path.coef)), [], 0
+        wanted = kept_rows(self.sample, np.arange(len(self.test)))
         block_rows = max(_BLOCK_ENTRIES // path.intercept.size, 64)
         if self.sample.is_sparse:
             # Each product with a sparse block copies the coefficients, so it gets few blocks.
@@ -157,8 +158,8 @@ class Fold(NamedTuple):
             with np.errstate(over="ignore", invalid="ignore"):
                 eta = rows.predictors(path)
                 total += rows.deviances(path, eta) @ rows.loss.weights
-            kept = kept_rows(self.sample, np.arange(eta.shape[-1]))
-            parts.append(Predictions(self.test[start + kept], eta[:, 0, kept]))
+            kept = wanted[(start <= wanted) & (wanted < start + eta.shape[-1])]
+            parts.append(Predictions(self.test[kept], eta[:, 0, kept - start]))
             start += eta.shape[-1]
         return total, Predictions.joined(parts) if self.sample.loss.is_quantity else None
 
