@@ -1,6 +1,6 @@
 """What the command adds to reading and fitting a large CSV, and how soon it refuses one too large.
 
-    python benchmarks/tables.py [--rows 1000000]
+    python benchmarks/large_files.py [--rows 1000000]
 
 Every figure is the least wall time of a whole process, imports included.
 """
