@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import ESTIMATORS, FAMILIES, deviance, linear_predictor, make
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
@@ -218,3 +219,15 @@ def test_default_converges_on_few_separable_rows_of_many_columns():
     for start in range(10):
         model = PriorClassifier().fit(X[start::20], y[start::20])
         assert log_loss(y, model.predict_proba(X)) < 0.4
+
+
+@pytest.mark.parametrize("thetas", [[1e6, 1e5], [60, 40, 30]])
+def test_a_sparse_lasso_that_uses_few_columns_has_the_dense_held_out_loss(thetas):
+    rng = np.random.default_rng(0)
+    X = (rng.random((200, 500)) < 0.1).astype(float)
+    y = 2 * X[:, :5].sum(axis=1) + rng.standard_normal(200)
+    sparse, dense = (
+        PriorRegressor("zero", theta=thetas, l1_ratio=1, cv=4, select="min").fit(table, y)
+        for table in (scipy.sparse.csr_array(X), X)
+    )
+    assert_allclose(sparse.cv_results_["mean_loss"], dense.cv_results_["mean_loss"], rtol=1e-5)

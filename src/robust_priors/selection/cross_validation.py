@@ -230,10 +230,14 @@ class HeldOutRows(NamedTuple):
 
     def predictors(self, path: Path) -> Floats:
         """Return the linear predictors: (candidates, predictors, rows)."""
-        eta = path.coef.reshape(-1, path.coef.shape[-1]) @ self.X.T
-        eta = eta.reshape(*path.intercept.shape, -1)
-        shift = 0.0 if self.origin is None else path.coef @ self.origin
-        eta += (path.intercept - shift)[..., None]
+        X, coef, intercept = self.X, path.coef.reshape(-1, path.coef.shape[-1]), path.intercept
+        if self.origin is not None:
+            intercept = intercept - path.coef @ self.origin
+            # A sparse product copies the coefficients, most of which a lasso leaves at zero.
+            if (used := coef.any(axis=0)).mean() < 0.5:
+                X, coef = X[:, used], coef[:, used]
+        eta = (coef @ X.T).reshape(*intercept.shape, -1)
+        eta += intercept[..., None]
         if self.offset.any():
             eta += self.offset
         return eta

@@ -34,6 +34,7 @@ class Range(NamedTuple):
     def of(cls, X: Any, *, skip_nan: bool = False) -> "Range":
         """Measure a dense or sparse matrix. A NaN that is not skipped becomes both ends."""
         if not isinstance(X, np.ndarray):
+            X = X.tocsc()
             return cls(X.min(axis=0).toarray().ravel(), X.max(axis=0).toarray().ravel())
         least, most = (np.fmin, np.fmax) if skip_nan else (np.minimum, np.maximum)
         joined = max(_JOINED_ENTRIES // X.shape[1], 1)
