@@ -169,12 +169,14 @@ def _calibration(
         return estimate(value, influence(terms * rows.weights.sum()), rows)
 
     slope = intercept = Estimate()
-    if np.ptp(y[weights > 0]) and np.ptp(eta) and (fit := _fit(model, eta, y, weights)):
+    if not np.ptp(y[weights > 0]):
+        return slope, intercept
+    if np.ptp(eta) and (fit := _fit(model, eta, y, weights)):
         columns = np.array([ones, (eta - eta.mean()) / eta.std()])
         line = fit.intercept_ + fit.coef_.item() * eta
         per_sd = last_coefficient(fit.coef_.item() * eta.std(), columns, line)
         slope = Estimate(*np.divide(per_sd, eta.std()).tolist())
-    if np.ptp(y[weights > 0]) and (fit := _fit(model, 0 * eta, y, weights, offset=eta)):
+    if fit := _fit(model, 0 * eta, y, weights, offset=eta):
         intercept = last_coefficient(fit.intercept_.item(), ones[None], fit.intercept_ + eta)
     return slope, intercept
 

@@ -134,7 +134,8 @@ class RunModel:
     ) -> None:
         check_size(*design.shape)
         self.design, self.nuisance, self._sample = design, nuisance, sample
-        self._variances, self._whitened = variances, {}  # type: ignore[var-annotated]
+        self._variances = variances
+        self._whitened: dict[Noise, CleanDesign] = {}
         self.unwhitened = CleanDesign(design, nuisance)
         self.wanted = np.ones(design.shape[1], bool) if wanted is None else wanted
         self.usable = self.unwhitened.measurable & self.wanted

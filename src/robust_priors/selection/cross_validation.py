@@ -158,10 +158,11 @@ class Fold(NamedTuple):
             with np.errstate(over="ignore", invalid="ignore"):
                 eta = rows.predictors(path)
                 total += rows.deviances(path, eta) @ rows.loss.weights
-            kept = wanted[(start <= wanted) & (wanted < start + eta.shape[-1])]
-            parts.append(Predictions(self.test[kept], eta[:, 0, kept - start]))
-            start += eta.shape[-1]
-        return total, Predictions.joined(parts) if self.sample.loss.is_quantity else None
+            if self.sample.loss.is_quantity:
+                kept = wanted[(start <= wanted) & (wanted < start + eta.shape[-1])]
+                parts.append(Predictions(self.test[kept], eta[:, 0, kept - start]))
+                start += eta.shape[-1]
+        return total, Predictions.joined(parts) if parts else None
 
     def predictions(self, path: Path) -> Predictions | None:
         """Predict some held-out rows, if the response is a quantity."""
@@ -175,7 +176,7 @@ class Fold(NamedTuple):
             return Predictions(rows, kept.predictors(path)[:, 0])
 
     def coupled_deviance(self, path: Path) -> Floats:
-        """Return the same for a loss that cannot score rows apart from the training rows."""
+        """Return each candidate's held-out sum, for a loss that cannot score rows apart."""
         from robust_priors.solvers.objective import nuisance
 
         sample, train, test = self.sample, self.train, self.test
