@@ -70,7 +70,7 @@ def test_a_fault_of_ours_is_not_the_users(monkeypatch, fault):
     def fail(*_, **__):
         raise fault
 
-    monkeypatch.setattr("robust_priors.estimators.base.search", fail)
+    monkeypatch.setattr("robust_priors.estimators.base.fit_sample", fail)
     with pytest.raises(fault):
         main(FIT)
 

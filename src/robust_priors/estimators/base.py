@@ -1,7 +1,6 @@
 """What `PriorRegressor` and `PriorClassifier` share."""
 
 import warnings
-from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
@@ -14,29 +13,25 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from robust_priors._messages import InputError, check_choice, check_positive
-from robust_priors._parallel import one_blas_thread
 from robust_priors._typing import Floats, Indices
-from robust_priors.curves.search import search_curves
 from robust_priors.curves.terms import Curves
 from robust_priors.estimators import arguments, inputs, predictors, shapes
 from robust_priors.estimators.observations import Observations, Response
 from robust_priors.estimators.outliers import suspects, warn_of_outliers, without_suspects
+from robust_priors.estimators.selecting import fit_sample
 from robust_priors.priors import Fixed
+from robust_priors.selection.fit import Fit
 from robust_priors.selection.folds import Folds
 from robust_priors.selection.ranges import Extremes
-from robust_priors.selection.search import Search, search
-from robust_priors.selection.targets import TargetFits, search_targets
-from robust_priors.selection.training import Plan, Training
+from robust_priors.selection.training import Plan
 from robust_priors.selection.weighing import Select
 from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.solvers.path import Stopping
-from robust_priors.solvers.poser import Poser
 from robust_priors.solvers.sample import Sample, filled
 
 # From this many cells, checking each one's range would double the time of a prediction.
 _LARGE_ARRAY = 50_000
 _SAMPLED_ROWS = 64
-_THREADED_CELLS = 500_000
 
 
 class SeparationWarning(ConvergenceWarning):
@@ -119,11 +114,6 @@ class PriorModel(BaseEstimator):
         request = shapes.resolve_request(self.smooth, self.interactions, table.columns)
         _check_combination(plan, data.sample, curved=request is not None)
 
-        if data.sample.loss.first_dispersion is not None:
-            # Folds learn their own, but only deviances at one dispersion can be compared.
-            whole: Any = Training.of(plan, Poser(data.sample), np.arange(len(data.sample.weights)))
-            data = replace(data, sample=replace(data.sample, loss=whole.problem.loss))
-
         select: Select = self.select or ("min" if self.l1_ratio else "average")
         folds, extremes, slips = Folds([]), Extremes(np.empty(0, np.intp), []), []
         if selecting:
@@ -131,32 +121,21 @@ class PriorModel(BaseEstimator):
             slips = suspects(data.sample.given, data.extent, extremes.outliers)
             warn_of_outliers(data.describe(slips, self))
         settings: Any = {"thetas": thetas, "folds": folds, "select": select, "n_jobs": self.n_jobs}
-        names, curves = arguments.distinct_names(plan.priors), None
-        result = None
-        if response.has_many_targets:
-            fits = search_targets(data.sample, plan, extremes=extremes, **settings)
-        elif request is None:
-            result = search(data.sample, plan, extremes=extremes, **settings)
-        else:
-            # Its many small factorisations run several times slower on BLAS threads.
-            with one_blas_thread() if data.sample.X.size < _THREADED_CELLS else nullcontext():
-                result, curves, priors = search_curves(data.sample, plan, request, **settings)
-            names = [f"{form} {names[prior]}".strip() for form, prior in priors]
-        fits = fits if result is None else TargetFits.of(result)
-        _warn_of_trouble(fits, self.max_iter)
+        fit = fit_sample(data.sample, plan, request, extremes, **settings)
+        _warn_of_trouble(fit, self.max_iter)
         self.training_range_ = without_suspects(data.extent, slips)
         self.fill_values_ = data.fill_values
         self.weight_kind_ = data.units.weight_kind
         self.needs_offset_ = offset is not None
-        self._store(fits, result, names)
+        self._store(fit)
         if plan.bounds:
             # An average of allowed coefficients can round to just outside.
             self.coef_ = np.clip(self.coef_, *(self._shaped(side, 0) for side in plan.bounds))
         if only_score:
-            self.prior_coef_ = self._shaped(fits.first_centre, 0)
-        self._store_curves(curves, data.sample.given)
+            self.prior_coef_ = self._shaped(np.array(plan.priors[0].coef), 0)  # type: ignore[attr-defined]
+        self._store_curves(fit.curves, data.sample.given)
         self._learn_nuisance(data.sample)
-        self._learn_spread(result, data.sample, folds)
+        self._learn_spread(fit, data.sample)
         return self
 
     def effects(self, X: Any) -> pd.DataFrame:
@@ -230,7 +209,7 @@ class PriorModel(BaseEstimator):
         """Estimate what the family has beside its coefficients, now that those are known."""
         raise NotImplementedError
 
-    def _learn_spread(self, result: Search | None, sample: Sample, folds: Folds) -> None:
+    def _learn_spread(self, fit: Fit, sample: Sample) -> None:
         """Keep what prediction intervals need, if the estimator has any."""
 
     def _fitted_predictor(self, sample: Sample) -> Floats:
@@ -315,30 +294,21 @@ class PriorModel(BaseEstimator):
         scores = all(isinstance(prior, Fixed) and not prior.rescale for prior in plan.priors)
         return scores and listed == (len(plan.priors) > 1)
 
-    def _store(self, fits: TargetFits, result: Search | None, names: list[str]) -> None:
-        """Keep what was learned. Many targets have no `result`, and keep no paths."""
-        self.coef_ = self._shaped(fits.coef, 0)
-        self.intercept_ = self._shaped(fits.intercept, 0)
-        self.prior_coef_ = self._shaped(fits.centre, 0)
-        self.n_iter_ = int(fits.n_iter.max())
-        self.prior_weights_: dict[str, Any] = dict(zip(names, fits.shares.T, strict=True))
-        self.theta_: Any = fits.theta
+    def _store(self, fit: Fit) -> None:
+        """Keep what was learned. Many targets keep no paths."""
+        self.coef_ = self._shaped(fit.coef, 0)
+        self.intercept_ = self._shaped(fit.intercept, 0)
+        self.prior_coef_ = self._shaped(fit.centre, 0)
+        self.n_iter_ = fit.n_iter
+        self.prior_weights_: dict[str, Any] = fit.shares
+        self.theta_: Any = fit.theta
         self.coef_path_ = self.intercept_path_ = self.cv_results_ = None
-        if result is None:
-            return
-        candidates = result.candidates
-        self.prior_weights_ = dict(zip(names, fits.shares[0].tolist(), strict=True))
-        self.theta_ = float(fits.theta[0])
-        self.coef_path_ = self._shaped(candidates.coef, 1)
-        self.intercept_path_ = self._shaped(candidates.intercept, 1)
-        self.cv_results_ = {
-            "prior": np.array(names)[candidates.prior_of],
-            "theta": candidates.thetas,
-            "mean_loss": result.losses.mean,
-            "se_loss": result.losses.standard_error,
-            "weight": result.weights,
-            "gap": candidates.gap,
-        }
+        if fit.paths is not None:
+            self.prior_weights_ = {name: share.item() for name, share in fit.shares.items()}
+            self.theta_ = fit.theta.item()
+            self.coef_path_ = self._shaped(fit.paths.coef, 1)
+            self.intercept_path_ = self._shaped(fit.paths.intercept, 1)
+            self.cv_results_ = fit.paths.results
 
     def _store_curves(self, curves: Curves | None, X: Any) -> None:
         self.curves_, self.bend_sizes_, self.pair_sizes_ = curves, None, None
@@ -373,15 +343,15 @@ def _check_combination(plan: Plan, sample: Sample, *, curved: bool) -> None:
             )
 
 
-def _warn_of_trouble(fits: TargetFits, max_iter: int) -> None:
-    if fits.separated.any():
+def _warn_of_trouble(fit: Fit, max_iter: int) -> None:
+    if fit.separated:
         warnings.warn(
             "Separation: unpenalised columns separate the classes (or the counts of 0), so their "
             "coefficients have no finite best value. Use a theta and penalty factors above 0.",
             SeparationWarning,
             stacklevel=3,
         )
-    if not fits.converged.all():
+    if not fit.converged:
         warnings.warn(
             f"The solver stopped at max_iter={max_iter} before it converged. Raise max_iter.",
             ConvergenceWarning,

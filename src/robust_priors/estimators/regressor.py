@@ -15,9 +15,7 @@ from robust_priors.estimators.base import PriorModel
 from robust_priors.estimators.inputs import checked_numbers, checked_target
 from robust_priors.estimators.observations import Response
 from robust_priors.losses import REGRESSION_FAMILIES, Loss
-from robust_priors.selection.folds import Folds
-from robust_priors.selection.search import Search
-from robust_priors.selection.weighing import weighted_mean
+from robust_priors.selection.fit import Fit
 from robust_priors.solvers.path import Stopping
 from robust_priors.solvers.sample import Sample
 from robust_priors.tables.published import as_published
@@ -254,12 +252,12 @@ class PriorRegressor(RegressorMixin, PriorModel):
             share = max(sample.n_observations - spent, 1) / sample.n_observations
             self.dispersion_ = sample.loss.dispersion(self._fitted_predictor(sample), share)
 
-    def _learn_spread(self, result: Search | None, sample: Sample, folds: Folds) -> None:
+    def _learn_spread(self, fit: Fit, sample: Sample) -> None:
         self.residual_quantiles_ = None
-        if result is not None and (held_out := result.losses.predictions) is not None:
-            loss = folds.cut(sample).loss.take(held_out.rows)._replace(extras=self.dispersion_)
+        if fit.held_out is not None:
+            loss, eta = fit.held_out
             self.residual_quantiles_ = intervals.residual_quantiles(
-                loss, weighted_mean(result.weights, held_out.eta)[None], sample.n_observations
+                loss._replace(extras=self.dispersion_), eta, sample.n_observations
             )
 
     def _family(self) -> type[Loss]:
