@@ -14,20 +14,15 @@ from scipy.optimize import brentq
 from robust_priors._caching import cached_property
 from robust_priors._messages import InputError
 from robust_priors._typing import Flags, Floats, Indices
+from robust_priors.rules import RULES
 from robust_priors.solvers.basis import ridge_basis
 from robust_priors.solvers.problem import Problem
 from robust_priors.solvers.sample import Sample
 
 # Validities this close are tied, so that rounding, and with it row order, decides nothing.
 VALIDITY_TIE = 1e-12
-# A smaller slack would pin its column at every theta and leave nothing for data to move.
-_SLACK_FLOOR = 2.0**-20
 # Log odds of this root mean square are past those of any classes that overlap.
 _SEPARATING_SCORE = 100.0
-# At a slack of 1, all departures from a prior are expected to explain this share of the noise.
-_USUAL_DEPARTURE = 1 / 8
-# Populations differ, so even an exact published coefficient has this much slack.
-_POPULATION_SLACK = 0.25
 
 
 class Anchor(NamedTuple):
@@ -45,6 +40,15 @@ class Anchor(NamedTuple):
     centre: Floats
     slack: Floats | None = None
 
+    @classmethod
+    def stacked(cls, anchors: "list[Anchor]") -> "Anchor":
+        """Return several anchors as one, with a first axis for them."""
+        centres = np.array([anchor.centre for anchor in anchors])
+        if all(anchor.slack is None for anchor in anchors):
+            return cls(centres)
+        ones = np.ones_like(centres[0])
+        return cls(centres, np.array([ones if slack is None else slack for _, slack in anchors]))
+
 
 class TrainingData:
     """One fold's training rows, and the summaries of them that priors are made from.
@@ -57,7 +61,8 @@ class TrainingData:
         The user's `directions`: +1, -1, or 0 where the sign is to be learned.
     response : int
         With three or more classes, the position of the class being fitted; else 0. The priors of
-        this module are given all classes at once, as a slice, and every array a first axis.
+        this module are given all classes at once, as a slice, and every array an axis for them,
+        after any for the folds.
     """
 
     def __init__(
@@ -127,15 +132,14 @@ class TrainingData:
         Platt's finite one. Of several classes, each gets its own.
         """
         design, problem = self._problem.design, self._problem
-        every = np.zeros((len(problem.residual), len(self.scale)))
-        every[self.response] = coef
+        every = self._of_every_response(coef)
         scores = design.scores(every)
         norms = np.sqrt(np.vecdot(scores, scores))
         # Columns that cancel each other leave only rounding error, which must not be fitted.
-        norms[norms <= VALIDITY_TIE * (np.abs(every) @ np.sqrt(design.squares))] = np.inf
-        scores /= norms[:, None]
-        scales = np.maximum(problem.unpenalised(scores[:, None])[:, 0] / norms, 0.0)
-        return scales[self.response, None] * coef
+        norms[norms <= VALIDITY_TIE * np.vecdot(np.abs(every), np.sqrt(design.squares))] = np.inf
+        scores /= norms[..., None]
+        scales = np.maximum(problem.unpenalised(scores[..., None, :])[..., 0] / norms, 0.0)
+        return scales[..., self.response, None] * coef
 
     def recalibrated(self, coef: Floats) -> Floats:
         """Return the same as `rescaled`, but with one ``k`` for all classes."""
@@ -146,8 +150,7 @@ class TrainingData:
 
     def noise(self, coef: Floats) -> Floats:
         """Return the standard error of a standardised coefficient that one row alone would give."""
-        problem, every = self._problem, np.zeros((len(self._problem.residual), len(self.scale)))
-        every[self.response] = coef
+        problem, every = self._problem, self._of_every_response(coef)
         squares = [np.vecdot(r, r) for r in (problem.residual, problem.residual_about(every))]
         spread = np.sqrt(np.minimum(*squares) / problem.design.total_weight)
         return (
@@ -168,10 +171,17 @@ class TrainingData:
 
     def softened(self) -> "TrainingData":
         """Return these data with `rescaled` using Platt's scale even without separation."""
+        if self._problem.smoothed() is self._problem:
+            return self
         softened = copy.copy(self)
         softened.validities = self.validities
         softened._problem = self._problem.smoothed()
         return softened
+
+    def _of_every_response(self, coef: Floats) -> Floats:
+        every = np.zeros((*self._problem.residual.shape[:-1], coef.shape[-1]))
+        every[..., self.response, :] = coef
+        return every
 
 
 @runtime_checkable
@@ -244,9 +254,10 @@ class TakeTheBest:
     def learn(self, data: TrainingData) -> Anchor:
         """Return the falling weights as both the centre and the slack."""
         ranks = validity_ranks(data.validities)
-        weights = float(self.phi) ** (ranks - ranks.max(axis=-1, keepdims=True))
+        powers = float(self.phi) ** -np.arange(ranks.shape[-1])
+        weights = powers[ranks.max(axis=-1, keepdims=True) - ranks]
         centre = data.rescaled(data.directions * weights / data.scale)
-        return Anchor(centre, np.maximum(weights, _SLACK_FLOOR))
+        return Anchor(centre, np.maximum(weights, RULES.least_slack))
 
 
 @dataclass(frozen=True)
@@ -327,12 +338,11 @@ class Fixed:
         centre = data.recalibrated(coef) if self.rescale else coef
         if self.se is None or not self.is_uneven.any():
             return Anchor(centre)
-        se, n_columns = np.atleast_2d(self.se)[data.response], len(data.scale)
+        se, n_columns = np.atleast_2d(self.se)[data.response], coef.shape[-1]
         relative = se * data.sd / data.noise(centre)[..., None]
         # No column gets more than the room that all of them usually share.
-        variances = np.minimum(
-            n_columns * np.square(relative) / _USUAL_DEPARTURE + _POPULATION_SLACK**2, n_columns
-        )
+        variances = RULES.median_theta * n_columns * np.square(relative)
+        variances = np.minimum(variances + RULES.population_slack**2, n_columns)
         new = np.isnan(se) & (coef == 0)
         unknown = np.where(new, n_columns / np.maximum(new.sum(axis=-1, keepdims=True), 1), 1.0)
         return Anchor(centre, np.sqrt(np.where(np.isnan(se), unknown, variances)))
@@ -367,6 +377,13 @@ def learns_together(prior: Prior) -> bool:
     return type(prior) in {Zero, Tallying, TakeTheBest, Correlation, Fixed, PermutedOLS}
 
 
+def learns_in_a_batch(prior: Prior) -> bool:
+    """Tell whether a prior can also be learned for all Gaussian folds at once."""
+    if type(prior) is Cautious:
+        return learns_in_a_batch(prior.heuristic)
+    return learns_together(prior) and type(prior) is not PermutedOLS
+
+
 def cue_validities(cues: Floats, outcome: Floats) -> Floats:
     """Return ``sum(x * y) / sum(|x * y|)``: on signs, (right - wrong) / (right + wrong)."""
     return _tidy_ratio(outcome @ cues, np.abs(outcome) @ abs(cues))
@@ -379,12 +396,13 @@ def cue_directions(validities: Floats, known_directions: Floats) -> Floats:
 
 def validity_ranks(validities: Floats) -> Indices:
     """Count, for each cue, the cues of smaller absolute validity."""
-    if validities.ndim > 1:
-        return np.array([validity_ranks(row) for row in validities])
-    order, ranks = np.abs(validities).argsort(), np.empty(len(validities), np.intp)
-    sizes = np.abs(validities[order])
-    ranks[order] = sizes.searchsorted(sizes - VALIDITY_TIE)
-    return ranks
+    sizes = np.abs(validities).reshape(-1, validities.shape[-1])
+    rows, order = np.arange(len(sizes))[:, None], sizes.argsort()
+    rising, ranks = sizes[rows, order], np.zeros(sizes.shape, np.intp)
+    # A cue that ties with the one before it keeps that one's rank.
+    steps = (rising[:, 1:] - rising[:, :-1] > VALIDITY_TIE) * np.arange(1, sizes.shape[1])
+    ranks[rows, order[:, 1:]] = np.maximum.accumulate(steps, axis=1)
+    return ranks.reshape(validities.shape)
 
 
 def _common_scale(problem: Problem, coef: Floats) -> float:
@@ -402,5 +420,5 @@ def _common_scale(problem: Problem, coef: Floats) -> float:
 
 def _tidy_ratio(numerator: Floats, denominator: Floats) -> Floats:
     """Divide, with exactly 0 where the ratio is undefined or only rounding error."""
-    clear = np.abs(numerator) > VALIDITY_TIE * denominator
+    clear = (np.abs(numerator) > VALIDITY_TIE * denominator) & (denominator > 0)
     return np.divide(numerator, denominator, out=np.zeros_like(numerator), where=clear)

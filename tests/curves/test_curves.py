@@ -14,7 +14,7 @@ from problems import ESTIMATORS, MEANS, linear_predictor, make
 from scipy.special import softmax
 
 from robust_priors import PriorClassifier, PriorRegressor, compare, load, plots, save, verdict
-from robust_priors.curves.relevance import _posterior
+from robust_priors.selection.variances import dense_posterior
 
 BOTH = {"smooth": True, "interactions": True}
 pytestmark = pytest.mark.filterwarnings("ignore::robust_priors.RangeWarning")
@@ -124,6 +124,27 @@ def test_one_cell_times_100_costs_little_and_runs_nowhere():
     assert np.abs(changes).max() < 0.02
 
 
+@pytest.mark.parametrize("switches", [{"interactions": True}, {"smooth": ["x1"]}])
+def test_a_slip_in_a_straight_column_costs_no_more_than_without_curves(switches):
+    errors = np.zeros(2)
+    for seed in range(10):
+        X, y = make(n=580, seed=seed)
+        X[7, 0] = 999
+        for k, model in enumerate([PriorRegressor(**switches), PriorRegressor()]):
+            errors[k] += np.mean((model.fit(X[:80], y[:80]).predict(X[80:]) - y[80:]) ** 2) - 1
+    assert errors[0] < 1.2 * errors[1]
+
+
+@pytest.mark.filterwarnings("error::robust_priors.RangeWarning")
+@pytest.mark.parametrize(("n_rows", "jitter"), [(50, 0), (300, 0), (300, 1), (3000, 0)])
+def test_many_rows_that_agree_are_data_and_not_slips(n_rows, jitter):
+    rng = np.random.default_rng(0)
+    dose, some = rng.uniform(0, 10, n_rows), round(0.08 * n_rows)
+    dose[: 2 * some] = np.repeat([50, 100], some) + jitter * rng.standard_normal(2 * some)
+    model = PriorRegressor(smooth=True).fit(dose[:, None], rng.normal(dose / 5, 0.5))
+    assert_allclose(model.predict([[50], [100]]), [10, 20], atol=0.7)
+
+
 def test_a_pair_is_found_among_many_columns_without_building_all():
     X, y = wavy(n=500, p=300)
     tracemalloc.start()
@@ -149,7 +170,7 @@ def test_the_posterior_equals_its_textbook_form(shape):
         softmax(rng.normal(size=shape[1])),
     )
     covariance = np.linalg.inv(X.T @ X + np.diag(1 / variances))
-    coef, determined = _posterior(X, X.T @ X if shape[0] > shape[1] else None, y, variances)
+    coef, determined, _ = dense_posterior(X, y, len(y))(variances)
     assert_allclose(coef, covariance @ X.T @ y)
     assert_allclose(determined, 1 - covariance.diagonal() / variances)
 

@@ -10,7 +10,11 @@ from sklearn.metrics import log_loss
 
 from robust_priors import PriorClassifier, PriorRegressor, RangeWarning
 from robust_priors.priors import Anchor
-from robust_priors.selection import search
+from robust_priors.selection import racing
+
+
+def drop_nothing(monkeypatch):
+    monkeypatch.setattr(racing, "_are_hopeless", lambda totals, *_: np.zeros(len(totals), bool))
 
 
 class FewLoose:
@@ -21,7 +25,7 @@ class FewLoose:
         return Anchor(0.01 / (1 + np.arange(len(slack))), slack)
 
 
-@pytest.mark.parametrize("shape", [(60, 900), (700, 80)])
+@pytest.mark.parametrize("shape", [(60, 900), (700, 80), (90, 6)])
 @pytest.mark.parametrize("prior", ["zero", FewLoose()])
 def test_the_closed_form_leaves_each_row_out(shape, prior):
     X, y = make("gaussian", *shape)
@@ -32,7 +36,7 @@ def test_the_closed_form_leaves_each_row_out(shape, prior):
     centre, slack = (0 * sd, 1) if prior == "zero" else prior.learn(type("Rows", (), {"scale": sd}))
     Z, residual = X * slack / sd, y - offset - X @ centre
     for position in (2, 5, 8):
-        peer = RidgeCV([results["theta"][position]], store_cv_results=True).fit(
+        peer = RidgeCV([results["theta"][position] * (1 - 1 / len(y))], store_cv_results=True).fit(
             Z, residual, weights
         )
         expected = peer.cv_results_.sum() / weights.sum()
@@ -75,7 +79,7 @@ def test_a_fit_on_all_rows_is_exact_whatever_scored_it():
 def test_a_race_gives_nearly_the_model_of_all_candidates(family, shape, monkeypatch):
     X, y = make(family, *shape, seed=1)
     raced = ESTIMATORS[family]().fit(X, y)
-    monkeypatch.setattr(search, "is_worth_racing", lambda *_: False)
+    drop_nothing(monkeypatch)
     complete = ESTIMATORS[family]().fit(X, y)
     assert len(raced.coef_path_) < len(complete.coef_path_) + (family == "poisson")
     assert raced.prior_weights_.keys() == complete.prior_weights_.keys()
@@ -132,7 +136,7 @@ def test_a_race_keeps_the_candidates_that_survive_skewed_columns(seed, monkeypat
     X = np.exp(1.5 * rng.standard_normal((1000, 60)))
     y = rng.poisson(np.exp(np.log(X[:, :5]).sum(axis=1) / 3))
     raced = PriorRegressor(family="poisson").fit(X, y).cv_results_["mean_loss"]
-    monkeypatch.setattr(search, "is_worth_racing", lambda *_: False)
+    drop_nothing(monkeypatch)
     complete = PriorRegressor(family="poisson").fit(X, y).cv_results_["mean_loss"]
     assert raced.min() < 1.02 * complete.min()
 

@@ -23,12 +23,6 @@ def rare_values(X):
     return X
 
 
-def moved_into_range(X, seen):
-    low, high = seen.min(axis=0), seen.max(axis=0)
-    far = (high > low) & (np.abs(X - (low + high) / 2) > 2.5 * (high - low))
-    return np.where(far, np.clip(X, low, high), X)
-
-
 @pytest.mark.filterwarnings("ignore::robust_priors.RangeWarning")
 @pytest.mark.parametrize(
     ("family", "shape", "change"),
@@ -64,13 +58,11 @@ def test_cross_validation_equals_refitting_from_scratch(family, shape, change):
             for prior in candidates
             for theta in THETAS
         ]
-        readings = [
-            [linear_predictor(fit, rows, offset=offset[test]) for fit in fits]
-            for rows in (X[test], moved_into_range(X[test], X[train]))
-        ]
-        deviances = deviance(family, y[test], np.array(readings)).min(axis=0)
-        losses.append(np.average(deviances, axis=1, weights=weights[test]))
-        shares.append(1 - share)
+        # The row with an outlier is trained on, but never scored.
+        test = test[X[test, 1] < 1e9]
+        eta = np.array([linear_predictor(fit, X[test], offset=offset[test]) for fit in fits])
+        losses.append(np.average(deviance(family, y[test], eta), axis=1, weights=weights[test]))
+        shares.append(weights[test].sum())
     mean = np.average(losses, axis=0, weights=shares)
     error = np.sqrt(np.average((losses - mean) ** 2, axis=0, weights=shares) / 2)
     assert_allclose(model.cv_results_["mean_loss"], mean, rtol=1e-6)
@@ -172,9 +164,8 @@ def test_one_prior_and_one_theta_run_no_cross_validation():
 
 def test_as_many_folds_as_rows_leave_one_out():
     X, y = make(n=9)
-    assert_allclose(
-        PriorRegressor().fit(X, y).coef_, PriorRegressor(cv=LeaveOneOut()).fit(X, y).coef_
-    )
+    default, own = (PriorRegressor(cv=cv, standardize=False) for cv in (None, LeaveOneOut()))
+    assert_allclose(default.fit(X, y).coef_, own.fit(X, y).coef_)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -43,7 +43,7 @@ def test_counts_give_the_model_of_their_rows(family):
 
 def test_counted_folds_deal_every_observation_once_and_evenly():
     counts, classes = np.array([30, 1, 7, 12, 1]), np.array([0, 0, 1, 1, 2])
-    splits, rows, shares, _ = counted_folds(counts, 5, classes, np.random.default_rng(0))
+    splits, rows, shares, *_ = counted_folds(counts, 5, classes, np.random.default_rng(0))
     dealt = counts[rows] * shares
     assert_allclose(np.bincount(rows, dealt), counts)
     held_out = np.array([np.bincount(classes[rows[test]], dealt[test], 3) for _, test in splits])
@@ -135,3 +135,29 @@ def test_copies_are_found_across_groups():
     )
     assert_array_equal(found.copies[:30], found.copies[30:])
     assert found.copies.max() == 4
+
+
+def visits(rng, n_people, kind):
+    """Return five visits a person. One column changes, and the responses differ widely."""
+    person = np.arange(n_people).repeat(5)
+    traits = rng.standard_normal((n_people, 14))
+    traits = {"numbers": traits, "rounded": np.rint(2 * traits), "yes or no": traits > 0}[kind]
+    X = np.column_stack([traits[person], rng.standard_normal(len(person))])
+    return X, rng.standard_normal(n_people)[person] + rng.standard_normal(len(person)), person
+
+
+@pytest.mark.parametrize("kind", ["numbers", "rounded", "yes or no"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_persons_visits_stay_together_whatever_their_responses(kind, seed):
+    X, y, person = visits(np.random.default_rng(seed), 20, kind)
+    assert_array_equal(units(X, y).copies, person)
+    assert_allclose(PriorRegressor().fit(X, y).coef_, PriorRegressor().fit(X, y, groups=person).coef_)
+
+
+def test_intervals_cover_new_people_although_no_groups_were_given():
+    covered = []
+    for seed in range(30):
+        X, y, _ = visits(np.random.default_rng(seed), 120, "numbers")
+        lower, upper = PriorRegressor().fit(X[:100], y[:100]).predict_interval(X[100:], 0.9).T
+        covered.append(np.mean((lower <= y[100:]) & (y[100:] <= upper)))
+    assert np.mean(covered) > 0.86

@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose
 
 from robust_priors.losses import Gaussian
 from robust_priors.solvers.design import weighted_design
+from robust_priors.solvers.fold_stack import stacked_problem
 from robust_priors.solvers.poser import Poser
 from robust_priors.solvers.ridge import Ridge
 from robust_priors.solvers.sample import Sample
-from robust_priors.solvers.subset import design_without
 
 SCALES = {
     "even": np.ones,
@@ -47,14 +47,16 @@ def test_every_route(shape, scales, thetas, updated):
         assert_allclose(coef, (np.linalg.lstsq(stacked / norms, y)[0] / norms)[1:], atol=1e-8)
 
 
-def test_a_view_of_some_rows_is_their_design():
-    sample, (kept, removed) = sample_of(40, 6), np.split(np.arange(40), [30])
-    sample.X[kept, 2], sample.X[35, 3] = 0.3, 1e9
-    whole = weighted_design(sample.X, np.arange(40), sample.weights, centred=True)
-    view = design_without(whole, sample, kept, removed)
-    expected = weighted_design(sample.X, kept, sample.weights[kept], centred=True)
-    assert_allclose(view.squares, expected.squares)
-    assert_allclose(view.origin, expected.origin, rtol=1e-6)
-    assert_allclose(view.scores(np.eye(6)), expected.rows.T, atol=1e-6)
-    assert_allclose(np.eye(30) @ view.rows, expected.rows, atol=1e-6)
-    assert_allclose(np.asarray(view.rows), expected.rows, atol=1e-6)
+def test_a_stack_of_folds_holds_each_folds_own_problem():
+    sample, tests = sample_of(40, 6), np.split(np.arange(40), [10, 30])
+    sample.X[:30, 2] = 0.3
+    stack = stacked_problem(Poser(sample).problem(np.arange(40)), sample.weights, tests)
+    scores = stack.design.scores(np.tile(np.eye(6), (3, 1, 1)))
+    for fold, test in enumerate(tests):
+        train = np.setdiff1d(np.arange(40), test)
+        expected = Poser(sample).problem(train)
+        assert_allclose(stack.design.squares[fold, 0], expected.design.squares)
+        assert_allclose(stack.design.sd[fold, 0], expected.design.sd)
+        assert_allclose(stack.residual[fold][:, train], expected.residual, atol=1e-12)
+        assert_allclose(scores[fold][:, train], expected.design.rows.T, atol=1e-12)
+        assert not scores[fold][:, test].any()

@@ -1,4 +1,4 @@
-"""The forms that a curved model averages, each posed as a linear problem for the solvers.
+"""The forms that a curved model averages, each a candidate that is linear in its own columns.
 
 | Form | Design | Slack |
 |---|---|---|
@@ -11,30 +11,22 @@ Bends add no average slope, so priors, directions and bounds mean the same in ev
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, cast
 
 import numpy as np
 
-from robust_priors._caching import cached_property
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.curves import screening
 from robust_priors.curves.basis import N_COSINES, Basis
-from robust_priors.curves.relevance import Hierarchy, Relevance, learn_relevance
-from robust_priors.curves.terms import Terms
-from robust_priors.priors import Anchor, Cautious, TrainingData
-from robust_priors.selection.training import Plan, Training
+from robust_priors.curves.terms import Curves, Terms
+from robust_priors.priors import Anchor, Cautious
+from robust_priors.rules import RULES
+from robust_priors.selection.candidates import Candidate
+from robust_priors.selection.strategy import Strategy
+from robust_priors.selection.training import Plan, Training, padded
+from robust_priors.selection.variances import Blocks, Variances, dense_posterior, learn_variances
 from robust_priors.solvers.design import Design
 from robust_priors.solvers.poser import Poser, uncompressed_problem
 from robust_priors.solvers.sample import Sample
-
-# Before the rows are seen, all bends together and all products together are expected to explain
-# these shares of what the slopes do.
-_BEND_SHARE, _PRODUCT_SHARE = 0.3, 0.5
-# A cosine's variance falls with this power of its number of turns.
-_ROUGHNESS = 3.0
-# How much of the way toward its asinh a slope is turned in the forms that bend, and the variance
-# of the first bend over the slope's.
-HALFWAY, _SQUASH_VARIANCE = 0.5, 0.25
 
 _KINDS = _SLOPE, _BEND, _PRODUCT = range(3)
 _NO_PAIRS = np.empty((2, 0), np.intp)
@@ -54,149 +46,163 @@ class Request:
         return self.pairs is None or self.pairs.size > 0
 
 
-class Posed(NamedTuple):
-    """A form on one fold."""
+def curved_candidates(
+    sample: Sample, plan: Plan, strategy: Strategy, request: Request, basis: Basis
+) -> list[Candidate]:
+    """Return the forms. Without folds to weigh them by, only the richest."""
+    straight = _Straight(sample, plan, strategy, basis)
+    forms: list[Candidate] = [straight]
+    if (basis.bendable & request.smooth).any():
+        forms += [_Squashed(sample, plan, strategy, basis, request.smooth)]
+        forms += [_Bent("bent", straight, sample.given, replace(request, pairs=_NO_PAIRS))]
+    if request.interacts:
+        forms += [_Bent("interacting", straight, sample.given, request)]
+    return forms if strategy.folds.splits else forms[-1:]
 
-    plan: Plan
-    poser: Poser
-    terms: Terms
+
+class _Straight(Candidate):
+    is_curved = True
+
+    def __init__(self, sample: Sample, plan: Plan, strategy: Strategy, basis: Basis) -> None:
+        super().__init__(
+            replace(sample, X=basis.held(sample.given), with_gaps=None), plan, strategy
+        )
+        self.basis = basis
+
+    def curves(self, coef: Floats) -> Curves:
+        return Curves.straight(self.basis, len(coef))
 
 
-@dataclass(frozen=True)
-class Forms:
-    """A sample whose X is the user's, gaps included, and what all its forms share."""
+class _Squashed(_Straight):
+    name = "squashed"
 
-    sample: Sample
-    plan: Plan
-    basis: Basis
-    request: Request
+    def __init__(
+        self, sample: Sample, plan: Plan, strategy: Strategy, basis: Basis, smooth: Flags
+    ) -> None:
+        super().__init__(sample, plan, strategy, basis)
+        self._squashed = basis.bendable & smooth
+        columns = np.flatnonzero(self._squashed)
+        self.sample.X[:, columns] += basis.bends(sample.given, columns, 0)[0]
 
-    @cached_property
-    def straight(self) -> Sample:
-        """The sample of the straight parts."""
-        return replace(self.sample, X=self.basis.held(self.sample.X))
+    def curves(self, coef: Floats) -> Curves:
+        return replace(super().curves(coef), squash=coef * self._squashed)
 
-    def squashed(self) -> Sample:
-        """Return the sample with each straight part turned into its asinh."""
-        X, columns = self.straight.X.copy(), np.flatnonzero(self.basis.bendable)
-        X[:, columns] += self.basis.bends(self.sample.X, columns, 0)[0]
-        return replace(self.sample, X=X)
 
-    @cached_property
-    def lead_priors(self) -> list[int]:
-        """The priors of the bending forms. Learned slacks do the cautious heuristics' job."""
-        plain = [i for i, prior in enumerate(self.plan.priors) if not isinstance(prior, Cautious)]
-        return plain or [0]
+class _Bent(Candidate):
+    """Chooses its terms, and learns how far each may stray, on each fold's own rows."""
 
-    def pose(self, train: Indices, *, interacting: bool) -> Posed:
-        """Choose the terms and learn their slacks on the rows `train`."""
-        plan = replace(self.plan, priors=[self.plan.priors[i] for i in self.lead_priors])
-        straight = Training.of(plan, Poser(self.straight), train)
-        terms = Terms(screening.bent_columns(self.basis, self.sample, train), _NO_PAIRS)
-        if interacting:
-            terms = terms._replace(pairs=self._pairs(terms, train))
-        poser = self._poser(terms)
-        n_added = poser.sample.X.shape[1] - len(self.basis.sd)
+    is_curved = True
 
-        def padded(values: Floats, value: float) -> Floats:
-            return np.concatenate([values, np.full((*values.shape[:-1], n_added), value)], axis=-1)
+    def __init__(self, name: str, straight: _Straight, X: Floats, request: Request) -> None:
+        # Learned slacks do the cautious heuristics' job.
+        plain = [prior for prior in straight.plan.priors if not isinstance(prior, Cautious)]
+        plan = replace(straight.plan, priors=plain or straight.plan.priors[:1])
+        super().__init__(straight.sample, plan, straight.strategy)
+        self.name, self.learned_theta = name, X.shape[1]
+        self.belief = 1.0 if self.sample.loss.is_quantity else RULES.belief_in_bends_of_classes
+        self._X, self._basis, self._request = X, straight.basis, request
+        self._straight = straight.poser
+        # Where no term is screened out, all folds share one design.
+        self._last: tuple[bytes, Poser, Blocks] | None = None
 
-        problem, hierarchy, learned = poser.problem(train), self._hierarchy(terms), []
-        for position, prior in enumerate(plan.priors):
-            centre, slack = straight.anchor(position)
+    def learn(self, train: Indices) -> Training:
+        return self._learn(self._terms(train), train)
+
+    def learn_whole(self) -> Training:
+        rows = np.arange(len(self._X))
+        self._whole_terms = self._terms(rows)
+        return self._learn(self._whole_terms, rows)
+
+    def curves(self, coef: Floats) -> Curves:
+        terms, n_columns = self._whole_terms, self._X.shape[1]
+        bends = coef[:, n_columns:][:, : terms.n_bends].reshape(len(coef), 1 + N_COSINES, -1)
+        squash = np.zeros((len(coef), n_columns))
+        squash[:, terms.bent] = RULES.squash_start * coef[:, terms.bent] + bends[:, 0]
+        products = coef[:, n_columns + terms.n_bends :]
+        return Curves(self._basis, squash, terms.bent, bends[:, 1:], terms.pairs, products)
+
+    def _learn(self, terms: Terms, train: Indices) -> Training:
+        key, last = terms.bent.tobytes() + b"|" + terms.pairs.tobytes(), self._last
+        if last is None or last[0] != key:
+            poser = Poser(replace(self.sample, X=self._design(terms, slice(None))))
+            last = self._last = key, poser, self._blocks(terms)
+        _, poser, blocks = last
+        n_columns, width = self._X.shape[1], len(blocks.variances)
+        problem, anchors = poser.problem(train), []
+        straight = Training.of(self.plan, self._straight, train)
+        for prior in range(len(self.plan.priors)):
+            line, slack = straight.anchor(prior)
+            centre = padded(line, width, 0.0)
             # The first bends turn the centre back, so that it is the prior's straight line.
-            turned = -HALFWAY * centre[:, terms.bent]
-            centre = padded(centre, 0.0)
-            centre[:, len(self.basis.sd) :][:, : len(terms.bent)] = turned
+            centre[:, n_columns:][:, : len(terms.bent)] = -RULES.squash_start * line[:, terms.bent]
             variances = [
-                self._relevance(problem.design, residual, hierarchy).variances
+                self._variances(problem.design, residual, blocks).of_coefficients
                 for residual in problem.residual_about(centre)
             ]
-            sd = np.sqrt(np.array(variances) * len(self.basis.sd))
-            learned.append(
-                _Known(prior.name, centre, sd if slack is None else sd * padded(slack, 1.0))
-            )
-        bounds = plan.bounds and (padded(plan.bounds[0], -np.inf), padded(plan.bounds[1], np.inf))
-        plan = replace(
-            plan, priors=learned, directions=padded(plan.directions, 0.0), bounds=bounds,
-            penalty_factor=padded(cast(Floats, plan.penalty_factor), 1.0), standardize=False,
-        )  # fmt: skip
-        return Posed(plan, poser, terms)
+            sd = np.sqrt(np.array(variances) * n_columns)
+            anchors.append(Anchor(centre, sd if slack is None else sd * padded(slack, width, 1.0)))
+        plan = replace(self.plan.widened(width), standardize=False)
+        return Training(plan, poser.sample, train, problem, anchors).with_dispersion()
 
-    @cached_property
-    def _last_poser(self) -> dict[bytes, Poser]:
-        return {}
-
-    def _poser(self, terms: Terms) -> Poser:
-        """Return the design of some terms. Where none are screened out, all folds share one."""
-        key = terms.bent.tobytes() + b"|" + terms.pairs.tobytes()
-        if (poser := self._last_poser.get(key)) is None:
-            poser = Poser(replace(self.sample, X=self._design(terms, self.sample.X)))
-            self._last_poser.clear()
-            self._last_poser[key] = poser
-        return poser
-
-    def _design(self, terms: Terms, X: Floats) -> Floats:
-        design = np.hstack([self.basis.held(X), terms.design(self.basis, X)])
-        design[:, terms.bent] += HALFWAY * design[:, X.shape[1] :][:, : len(terms.bent)]
+    def _design(self, terms: Terms, rows: Indices | slice) -> Floats:
+        design = np.hstack([self.sample.X[rows], terms.design(self._basis, self._X[rows])])
+        first_bends = design[:, self._X.shape[1] :][:, : len(terms.bent)]
+        design[:, terms.bent] += RULES.squash_start * first_bends
         return design
 
-    def _pairs(self, additive: Terms, train: Indices) -> Indices:
-        if self.request.pairs is not None:
-            return self.request.pairs
-        usable = np.flatnonzero(self.basis.high > self.basis.low)
-        if len(usable) <= screening.MOST_INTERACTING:
-            return screening.all_pairs(usable, self.request.owners)
-        rows = screening.some_rows(train)
-        X = self.sample.X[rows]
-        some = replace(self.sample.take(rows), X=self._design(additive, X))
-        hierarchy, importance, residuals = self._hierarchy(additive), np.zeros(X.shape[1]), []
-        problem = uncompressed_problem(some, np.arange(len(rows)))
+    def _terms(self, train: Indices) -> Terms:
+        basis, request = self._basis, self._request
+        columns = np.flatnonzero(basis.bendable & request.smooth)
+        bent = screening.bent_columns(basis, columns, self._X, self.sample, train)
+        if request.pairs is not None:
+            return Terms(bent, request.pairs)
+        usable = np.flatnonzero((basis.high > basis.low) & (request.owners >= 0))
+        if len(usable) <= RULES.most_interacting:
+            return Terms(bent, screening.all_pairs(usable, request.owners))
+        rows, additive = screening.some_rows(train), Terms(bent, _NO_PAIRS)
+        some = replace(self.sample.take(rows), X=self._design(additive, rows))
+        problem, blocks = uncompressed_problem(some, np.arange(len(rows))), self._blocks(additive)
+        importance, residuals = np.zeros(len(basis.sd)), []
         for residual in problem.residual:
-            relevance = self._relevance(problem.design, residual, hierarchy)
-            importance += relevance.factors[len(_KINDS) :][: X.shape[1]]
-            residuals.append(relevance.residual * np.sqrt(some.weights))
-        usable = usable[np.argsort(-importance[usable], kind="stable")]
-        return screening.likely_pairs(self.basis, X, usable, residuals, self.request.owners)
+            learned = self._variances(problem.design, residual, blocks)
+            importance += learned.factors[len(_KINDS) :][: len(importance)]
+            residuals.append(
+                (residual - problem.design.rows @ learned.coef) * np.sqrt(some.weights)
+            )
+        ranked = usable[np.argsort(-importance[usable], kind="stable")]
+        pairs = screening.likely_pairs(basis, self._X[rows], ranked, residuals, request.owners)
+        return Terms(bent, pairs)
 
-    def _relevance(self, design: Design, residual: Floats, hierarchy: Hierarchy) -> Relevance:
+    def _variances(self, design: Design, residual: Floats, blocks: Blocks) -> Variances:
         unit = np.sqrt(self.sample.observations_per_weight)
-        return learn_relevance(
-            design.rows * unit, residual * unit, design.total_weight * unit**2, hierarchy
+        posterior = dense_posterior(
+            design.rows * unit, residual * unit, design.total_weight * unit**2
         )
+        return learn_variances(posterior, blocks)
 
-    def _hierarchy(self, terms: Terms) -> Hierarchy:
-        """Give the slopes a variance of 1 in all, as much as the noise has."""
-        n_columns, n_pairs = len(self.basis.sd), terms.pairs.shape[1]
+    def _blocks(self, terms: Terms) -> Blocks:
+        """Put a term in the block of its kind, of each of its columns, and of its own.
+
+        So a column that matters may bend further, and two that matter may interact. The slopes start
+        with a variance of 1 in all, as much as the noise has.
+        """
+        n_columns, n_pairs = len(self._basis.sd), terms.pairs.shape[1]
         columns, bent = np.arange(n_columns), np.tile(terms.bent, 1 + N_COSINES)
-        slopes = 1 / (n_columns * np.square(self.basis.sd))
-        cosines = np.arange(2.0, 2 + N_COSINES) ** -_ROUGHNESS
-        cosines *= _BEND_SHARE / cosines.sum() / n_columns
+        slopes = 1 / (n_columns * np.square(self._basis.sd))
+        cosines = np.arange(2.0, 2 + N_COSINES) ** -RULES.roughness
+        cosines *= RULES.bend_share / cosines.sum() / n_columns
         variances = [
             slopes,
-            _SQUASH_VARIANCE * slopes[terms.bent],
+            RULES.squash_variance * slopes[terms.bent],
             np.repeat(cosines, len(terms.bent)),
-            np.full(n_pairs, _PRODUCT_SHARE / max(n_pairs, 1)),
+            np.full(n_pairs, RULES.product_share / max(n_pairs, 1)),
         ]
-        # Factors are numbered by kind, then by column, then by term.
         first_column, none = len(_KINDS), np.full(n_columns + len(bent), -1)
         own = np.concatenate([columns, n_columns + bent, 2 * n_columns + np.arange(n_pairs)])
-        factors = [
+        members = [
             np.repeat([_SLOPE, _BEND, _PRODUCT], [n_columns, len(bent), n_pairs]),
             first_column + np.concatenate([columns, bent, terms.pairs[0]]),
             np.concatenate([none, first_column + terms.pairs[1]]),
             first_column + n_columns + own,
         ]
-        return Hierarchy(np.concatenate(variances), np.array(factors))
-
-
-@dataclass(frozen=True)
-class _Known:
-    """A prior that has been learned on its fold already."""
-
-    name: str
-    centre: Floats  # (predictors, columns)
-    slack: Floats
-
-    def learn(self, data: TrainingData) -> Anchor:
-        return Anchor(self.centre[data.response], self.slack[data.response])
+        return Blocks(np.concatenate(variances), np.array(members))

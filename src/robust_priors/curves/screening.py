@@ -6,11 +6,10 @@ import numpy as np
 
 from robust_priors._typing import Floats, Indices
 from robust_priors.curves.basis import Basis
+from robust_priors.rules import RULES
 from robust_priors.solvers.sample import Sample
 
-# Columns that get cosines; columns all of whose pairs are built; and further pairs that stand out.
-_MOST_BENT, MOST_INTERACTING, _MOST_STANDING_OUT = 40, 14, 20
-# Only this many columns, the most relevant, are searched for those.
+# Only this many columns, the most relevant, are searched for pairs that stand out.
 _MOST_SEARCHED = 1000
 # Enough rows to rank the terms. Their coefficients then come from all rows.
 _MOST_ROWS = 5000
@@ -22,20 +21,21 @@ def some_rows(train: Indices) -> Indices:
     return train[:: len(train) // _MOST_ROWS + 1]
 
 
-def bent_columns(basis: Basis, sample: Sample, train: Indices) -> Indices:
-    """Return the bendable columns whose line and bends, taken alone, explain the most."""
-    columns = np.flatnonzero(basis.bendable)
-    if len(columns) <= _MOST_BENT:
+def bent_columns(
+    basis: Basis, columns: Indices, X: Floats, sample: Sample, train: Indices
+) -> Indices:
+    """Return those of some columns whose line and bends, taken alone, explain the most."""
+    if len(columns) <= RULES.most_bent:
         return columns
     rows = some_rows(train)
-    X, weights = sample.X[rows], sample.weights[rows]
+    X, weights = X[rows], sample.weights[rows]
     residuals = weights * (sample.y[:, rows] - np.average(sample.y[:, rows], 1, weights)[:, None])
     scores = []
     for some in np.array_split(columns, len(columns) // _BLOCK_COLUMNS + 1):
         functions = basis.bends(X, some, n_cosines=2)
         functions[0] = basis.factors(X, some)
         scores.append(np.square(residuals @ functions).sum(axis=(0, 1)))
-    return np.sort(columns[np.argsort(-np.concatenate(scores))[:_MOST_BENT]])
+    return np.sort(columns[np.argsort(-np.concatenate(scores))[: RULES.most_bent]])
 
 
 def all_pairs(columns: Indices, owners: Indices) -> Indices:
@@ -60,10 +60,10 @@ def likely_pairs(
         variances = np.square(weighted).T @ np.square(factors)
         ratios = np.square(weighted.T @ factors) / np.where(variances > 0, variances, 1)
         np.maximum(squared_z, ratios, out=squared_z)
-    squared_z[:MOST_INTERACTING, :MOST_INTERACTING] = 0
+    squared_z[: RULES.most_interacting, : RULES.most_interacting] = 0
     squared_z[np.tri(len(searched), dtype=bool) | (owners[searched, None] == owners[searched])] = 0
     # The largest of m squared normal values is about 2 log m.
     found = np.argwhere(squared_z > 2 * np.log(squared_z.size))
-    found = found[np.argsort(-squared_z[tuple(found.T)])[:_MOST_STANDING_OUT]]
+    found = found[np.argsort(-squared_z[tuple(found.T)])[: RULES.most_standing_out]]
     standing_out = np.sort(searched[found]).T
-    return np.hstack([all_pairs(ranked[:MOST_INTERACTING], owners), standing_out])
+    return np.hstack([all_pairs(ranked[: RULES.most_interacting], owners), standing_out])

@@ -40,6 +40,22 @@ class Curves:
     pairs: Indices  # (2, products)
     products: Floats  # (responses, products)
 
+    @classmethod
+    def straight(cls, basis: Basis, n_responses: int) -> "Curves":
+        """Return the curves that add nothing."""
+        none, squash = np.empty(0, np.intp), np.zeros((n_responses, len(basis.sd)))
+        cosines = np.empty((n_responses, N_COSINES, 0))
+        return cls(basis, squash, none, cosines, none.reshape(2, 0), cosines[:, 0])
+
+    def __add__(self, other: "Curves") -> "Curves":
+        """Add curves on the same basis."""
+        bent, cosines = _merged([self.bent, other.bent], [self.cosines, other.cosines])
+        n_columns = len(self.basis.sd)
+        keys = [first * n_columns + second for first, second in (self.pairs, other.pairs)]
+        pairs, products = _merged(keys, [self.products, other.products])
+        pairs = np.array(np.divmod(pairs, n_columns))
+        return Curves(self.basis, self.squash + other.squash, bent, cosines, pairs, products)
+
     def linear_predictor(self, slopes: Floats, X: Floats) -> Floats:
         """Return the sum of all effects: (responses, rows)."""
         length = _BLOCK_ENTRIES // (X.shape[1] + self.cosines[0].size + self.pairs.size) + 1
@@ -65,6 +81,15 @@ class Curves:
     def product_effects(self, X: Floats) -> Floats:
         """Return each pair's effect: (responses, rows, products)."""
         return _products(self.basis, X, self.pairs) * self.products[:, None]
+
+
+def _merged(keys: list[Indices], values: list[Floats]) -> tuple[Indices, Floats]:
+    """Return the distinct keys, and the values summed by key along their last axis."""
+    distinct = np.union1d(*keys)
+    sums = np.zeros((*values[0].shape[:-1], len(distinct)))
+    for own, part in zip(keys, values, strict=True):
+        sums[..., distinct.searchsorted(own)] += part
+    return distinct, sums
 
 
 def _products(basis: Basis, X: Floats, pairs: Indices) -> Floats:

@@ -17,10 +17,10 @@ from robust_priors.selection.folds import (
     Folds,
     Split,
     counted_folds,
-    default_fold_count,
     grouped_folds,
     shuffled_folds,
 )
+from robust_priors.selection.strategy import default_fold_count
 from robust_priors.selection.units import Units, WeightKind
 
 
@@ -121,7 +121,6 @@ def resolve_folds(
             folds = counted_folds(units.counts, n_folds, classes, rng)
         else:
             folds = shuffled_folds(rng.permutation(np.count_nonzero(kept)), n_folds, classes)
-            folds = folds._replace(free=cv is None)
     else:
         position = kept.cumsum() - 1
         folds = Folds(

@@ -137,10 +137,6 @@ class Loss(_Responses):
         """Return what a quantity would be at an offset of 0."""
         return self.y - offset
 
-    def with_net(self, net: Floats, offset: Floats) -> Self:
-        """Return the loss whose `net_of(offset)` is `net`."""
-        return self._replace(y=net + offset)
-
     def take(self, rows: Indices | Flags | slice) -> Self:
         """Return the loss of some rows."""
         return self._replace(y=np.ascontiguousarray(self.y[:, rows]), weights=self.weights[rows])

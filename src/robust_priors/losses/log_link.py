@@ -1,7 +1,5 @@
 """What the families of positive means share."""
 
-from typing import Self
-
 import numpy as np
 
 from robust_priors._typing import Floats
@@ -34,6 +32,3 @@ class LogLinkLoss(Loss):
 
     def net_of(self, offset: Floats) -> Floats:
         return self.y / self.mean(offset)
-
-    def with_net(self, net: Floats, offset: Floats) -> Self:
-        return self._replace(y=net * self.mean(offset))

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from robust_priors._typing import Floats
+import numpy as np
+
+from robust_priors._typing import Floats, Indices
 from robust_priors.losses import Loss
 
 
@@ -31,9 +33,30 @@ class Fit:
     centre: Floats  # (predictors, columns): of the priors, averaged by their shares
     shares: dict[str, Floats]  # by prior: (targets,)
     theta: Floats  # (targets,): the one of most weight
-    n_iter: int
-    separated: bool
-    converged: bool
+    n_iter: int = 1
+    separated: bool = False
+    converged: bool = True
     curves: Any = None  # what a curved model adds to `coef`
     paths: Paths | None = None  # unless there are several targets
     held_out: HeldOutPredictions | None = None  # of a single quantity that was cross-validated
+
+    @classmethod
+    def of_targets(cls, parts: list[tuple[Indices, "Fit"]], n_targets: int) -> "Fit":
+        """Join the fits of some targets each. A later fit of a target replaces an earlier one."""
+        targets, fits = zip(*parts, strict=True)
+
+        def joined(values: list[Floats]) -> Floats:
+            whole = np.empty((n_targets, *values[0].shape[1:]))
+            for own, part in zip(targets, values, strict=True):
+                whole[own] = part
+            return whole
+
+        return cls(
+            coef=joined([fit.coef for fit in fits]),
+            intercept=joined([fit.intercept for fit in fits]),
+            centre=joined([fit.centre for fit in fits]),
+            shares={name: joined([fit.shares[name] for fit in fits]) for name in fits[0].shares},
+            theta=joined([fit.theta for fit in fits]),
+            n_iter=max(fit.n_iter for fit in fits),
+            converged=all(fit.converged for fit in fits),
+        )

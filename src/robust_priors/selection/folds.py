@@ -5,15 +5,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from robust_priors._typing import Floats, Indices
+from robust_priors.selection.ranges import Outliers
 from robust_priors.solvers.sample import Sample
 
 Split: TypeAlias = tuple[Indices, Indices]  # training rows, held-out rows
 
-# Cells of X from which cross-validation takes long enough to be worth economies.
-LARGE_TABLE = 50_000
-_MANY_ROWS = 10_000
-# Stored cells from which it takes long enough to show its progress.
-LONG_FIT = 3_000_000
 # NumPy draws without replacement from fewer than a billion.
 _MOST_DEALT = 10**8
 
@@ -24,29 +20,30 @@ class Folds(NamedTuple):
     splits: list[Split]
     rows: Indices | None = None  # (parts,): the row that each part is of
     shares: Floats | None = None  # (parts,): of that row's weight
-    free: bool = False  # whether the user asked for no folds, and any row can be held out alone
+    dealt: bool = False  # whether each row is held out once, and trained on in every other split
+    random: bool = False  # whether any row could as well be held out alone
 
-    def cut(self, sample: Sample) -> Sample:
-        """Return the sample whose rows the splits number."""
-        whole = self.rows is None or self.shares is None
-        return sample if whole else sample.take(self.rows, self.shares)  # type: ignore[arg-type]
+    @property
+    def longest(self) -> int:
+        """The most rows that a split holds out."""
+        return max(len(test) for _, test in self.splits)
 
-
-def default_fold_count(shape: tuple[int, int], *, averaging: bool) -> int:
-    """Return 10, or fewer for a large table.
-
-    Few folds are pessimistic, since each trains on fewer rows. That moves the best theta a little,
-    which an average of many candidates hardly feels, and the less the more rows there are.
-    """
-    if not averaging or shape[0] * shape[1] < LARGE_TABLE:
-        return 10
-    return 5 if shape[0] < _MANY_ROWS else 3
+    def cut(self, sample: Sample, outliers: list[Outliers]) -> tuple[Sample, list[Outliers]]:
+        """Return the sample whose rows the splits number, and where the outliers lie in it."""
+        if self.rows is None or self.shares is None:
+            return sample, outliers
+        moved = []
+        for each in outliers:
+            parts = np.flatnonzero(np.isin(self.rows, each.rows))
+            values = each.values[each.rows.searchsorted(self.rows[parts])]
+            moved.append(each._replace(rows=parts, values=values))
+        return sample.take(self.rows, self.shares), moved
 
 
 def shuffled_folds(order: Indices, n_folds: int, classes: Indices | None) -> Folds:
     """Deal the rows, taken in the random `order`, into at most `n_folds` folds."""
     fold_of_row = _dealt(order, n_folds, classes)
-    return Folds(_splits(fold_of_row, fold_of_row.max() + 1))
+    return Folds(_splits(fold_of_row, fold_of_row.max() + 1), dealt=True, random=True)
 
 
 def grouped_folds(
@@ -65,7 +62,7 @@ def grouped_folds(
     fold_of_group = _dealt(order, n_folds, strata)
     if fold_of_group.max() < 1:
         fold_of_group = _dealt(order, n_folds, None)
-    return Folds(_splits(fold_of_group[groups], fold_of_group.max() + 1))
+    return Folds(_splits(fold_of_group[groups], fold_of_group.max() + 1), dealt=True)
 
 
 def counted_folds(
@@ -106,7 +103,8 @@ def _dealt(order: Indices, n_folds: int, classes: Indices | None) -> Indices:
 
 
 def _splits(fold_of_row: Indices, n_folds: int) -> list[Split]:
+    held_out = fold_of_row == np.arange(n_folds)[:, None]
     return [
-        ((fold_of_row != fold).nonzero()[0], (fold_of_row == fold).nonzero()[0])
-        for fold in range(n_folds)
+        (train.nonzero()[0], test.nonzero()[0])
+        for train, test in zip(~held_out, held_out, strict=True)
     ]

@@ -1,130 +1,184 @@
-"""The thetas at which each prior is fitted."""
+"""The thetas at which each prior is fitted, and how much belief each of them stands for."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from robust_priors._typing import Flags, Floats, Indices
-from robust_priors.priors import Fixed, Prior, Zero
-from robust_priors.selection.folds import LARGE_TABLE
-from robust_priors.selection.scales import (
-    USUAL_COLLINEARITY,
-    L1Scale,
-    ThetaScale,
-    TunedScale,
-    belief,
-)
-from robust_priors.selection.training import Plan, Training
-from robust_priors.solvers.sample import Sample
+from robust_priors.priors import Cautious, Fixed, Prior, Zero
+from robust_priors.rules import RULES
+from robust_priors.selection.strategy import Strategy
+from robust_priors.selection.training import Training
 
-# A theta this far above both the median and the summed column sizes allows a departure from the
-# prior that has little belief, and that no rows could tell from noise.
-_ABOVE_MEDIAN, _ABOVE_TOTAL = 30.0, 0.1
-# A thinned grid that a slack makes longer than this takes longer steps.
-_LONG_GRID = 16
-# A grid that ends too soon goes on to this share of its last theta.
-_DEEPENING = 1e-4
-# Given coefficients rest on other rows, so they count for several priors that rest on these. A
-# share of that belief is that they hold as they are.
-_GIVEN_SHARE, _RECALIBRATED_SHARE, _AS_GIVEN = 12.0, 1.0, 0.5
+_TINY = np.finfo(float).tiny
+
+
+class _Span(NamedTuple):
+    """Where theta matters for one prior."""
+
+    top: float
+    bottom: float
+    median: float  # as likely too small as too large
 
 
 @dataclass(frozen=True)
-class Grids:
-    """Each prior's thetas. Default ones decrease from infinity."""
+class Grid:
+    """Every prior at each of its thetas, prior by prior. Default thetas fall from infinity."""
 
-    thetas: list[Floats]
-    medians: list[float]
-    thinned: bool = False  # whether they are the sparing ones of a large table
-    # Whether no direction is so faint that it could pay far below where the loss first turns.
-    single_turn: bool = False
+    thetas: Floats
+    prior_of: Indices  # (thetas,): a position in the plan's priors
+    beliefs: Floats  # (thetas,)
+    is_last: Flags  # (thetas,): whether a prior's thetas end here
 
-    @classmethod
-    def of(
-        cls, whole: Training, sample: Sample, given: Floats | None, *, averaging: bool,
-        tuned: float | None = None,
-    ) -> "Grids":  # fmt: skip
-        """Scale the default grids to all rows, unless thetas are `given`.
+    def by_prior(self) -> list[Floats]:
+        """Return each prior's thetas."""
+        return [self.thetas[self.prior_of == prior] for prior in range(self.prior_of[-1] + 1)]
 
-        If the priors' slacks are fitted already, they hold at the theta `tuned` for rows of unit
-        weight and curvature.
-        """
-        plan = whole.plan
-        scales = [
-            _scale(whole, prior, sample, tuned, gridded=given is None)
-            for prior in range(len(plan.priors))
-        ]
-        medians = [scale.median for scale in scales]
-        if given is not None:
-            return cls([given] * len(scales), medians)
-        thetas = [scale.grid(sample.loss.grid_depth, averaging=averaging) for scale in scales]
-        n_predictors = 1 if sample.loss.is_quadratic else len(sample.y)
-        large = n_predictors * sample.X.shape[0] * sample.X.shape[1] >= LARGE_TABLE
-        if not (large and averaging and plan.is_ridge and tuned is None):
-            return cls(thetas, medians)
-        for prior, scale in enumerate(scales):
-            assert isinstance(scale, ThetaScale)
-            top = max(_ABOVE_MEDIAN * scale.median, _ABOVE_TOTAL * scale.total)
-            finite = thetas[prior][thetas[prior] <= top * (1 + 1e-9)]
-            # A slack frees its columns one after another, and a few at a time will do.
-            stride = 1 if whole.anchor(prior).slack is None else len(finite) // _LONG_GRID + 1
-            thetas[prior] = np.append(np.inf, finite[::stride])
-        sizes = whole.column_sizes(None)
-        unevenness = sizes.max() / sizes.min() if sizes.size else 1.0
-        return cls(
-            thetas, medians, True, whole.design.collinearity * unevenness <= USUAL_COLLINEARITY
-        )
-
-    @property
-    def joined(self) -> Floats:
-        """Every candidate's theta."""
-        return np.concatenate(self.thetas)
-
-    @property
-    def prior_of(self) -> Indices:
-        """Every candidate's prior."""
-        return np.repeat(np.arange(len(self.thetas)), [len(grid) for grid in self.thetas])
-
-    def beliefs(self, plan: Plan) -> list[Floats]:
-        """Return the belief in each theta of each prior."""
-        return [
-            _belief(prior, grid, median, len(self.thetas))
-            for prior, median, grid in zip(plan.priors, self.medians, self.thetas, strict=True)
-        ]
-
-    def ends(self, thetas: Floats, prior_of: Indices) -> Flags:
-        """Mark those of some candidates that are the last of their grid."""
-        return thetas == np.array([grid[-1] for grid in self.thetas])[prior_of]
-
-    def deepened(self) -> "Grids":
-        """Continue each default grid at its own spacing."""
-        longer = []
-        for grid in self.thetas:
-            step = np.log(grid[-1] / grid[-2])
-            count = round(np.log(_DEEPENING) / step)
-            longer.append(np.append(grid, grid[-1] * np.exp(step * np.arange(1, count + 1))))
-        return replace(self, thetas=longer)
+    def take(self, kept: Flags) -> "Grid":
+        """Return some of the thetas."""
+        return Grid(self.thetas[kept], self.prior_of[kept], self.beliefs[kept], self.is_last[kept])
 
 
-def _belief(prior: Prior, thetas: Floats, median: float, n_priors: int) -> Floats:
-    shares = belief(thetas, median, hedge=isinstance(prior, Zero) and n_priors > 2)
-    if not isinstance(prior, Fixed):
-        return shares
-    trusted = (1 - _AS_GIVEN) * shares + _AS_GIVEN * (thetas == np.inf)
-    return trusted * (_RECALIBRATED_SHARE if prior.rescale else _GIVEN_SHARE)
+def grid_of(
+    whole: Training, strategy: Strategy, deepenings: int = 0, learned_theta: float | None = None
+) -> Grid:
+    """Scale the default thetas to all rows, unless the user gave some.
+
+    If the priors' slacks are learned standard deviations, they hold at `learned_theta` for rows of
+    unit weight and curvature.
+    """
+    priors, given = whole.plan.priors, strategy.tuning.thetas
+    spans = _spans(whole, strategy, learned_theta)
+    # Priors without a slack have the same span.
+    grids = {
+        span: _thetas(span, whole, strategy, deepenings) if given is None else given
+        for span in set(spans)
+    }
+    lengths = [len(grids[span]) for span in spans]
+    prior_of = np.arange(len(priors)).repeat(lengths)
+    beliefs = [
+        _belief(prior, grids[span], span.median, len(priors), is_default=given is None)
+        for prior, span in zip(priors, spans, strict=True)
+    ]
+    is_last = np.zeros(len(prior_of), bool)
+    is_last[np.add.accumulate(lengths) - 1] = True
+    return Grid(
+        np.concatenate([grids[s] for s in spans]), prior_of, np.concatenate(beliefs), is_last
+    )
 
 
-def _scale(
-    whole: Training, prior: int, sample: Sample, tuned: float | None, *, gridded: bool
-) -> ThetaScale | L1Scale | TunedScale:
-    l1_ratio, n_observations = whole.plan.l1_ratio, sample.n_observations
-    if tuned is not None and not l1_ratio:
-        return TunedScale(tuned * sample.loss.information / sample.observations_per_weight)
-    collinearity = whole.design.collinearity if gridded else 1.0
+def _spans(whole: Training, strategy: Strategy, learned_theta: float | None) -> list[_Span]:
+    plan, sample = whole.plan, whole.sample
+    positions = range(len(plan.priors))
+    # Telling it takes a factorisation, which given thetas can do without.
+    collinearity = whole.design.collinearity if strategy.tuning.thetas is None else 1.0
+    freeing = min(RULES.usual_collinearity / collinearity, 1.0)
+    if plan.l1_ratio:
+        return [_l1_span(whole, prior, freeing) for prior in positions]
+    if learned_theta is not None:
+        median = learned_theta * sample.loss.information / sample.observations_per_weight
+        reach = 10.0**RULES.decades_about_a_learned_scale
+        return [_Span(median * reach, median / reach, median)] * len(positions)
     # A slack that comes from standard errors tells how far to move, and not only which columns.
-    absolute = isinstance(whole.plan.priors[prior], Fixed) and not l1_ratio
-    sizes = whole.column_sizes(None if absolute else whole.anchor(prior).slack)
-    sizes = sizes * sample.loss.theta_unit
-    if l1_ratio:
-        return L1Scale.of(whole.largest_theta(prior), sizes, collinearity, l1_ratio, n_observations)
-    return ThetaScale.of(sizes, collinearity, n_observations)
+    slacks = [
+        None if isinstance(plan.priors[i], Fixed) else whole.anchor(i).slack for i in positions
+    ]
+    even = _ridge_span(whole, strategy, None, freeing)
+    has_rival = strategy.tuning.select == "average" and any(slack is None for slack in slacks)
+    spans = []
+    for prior, slack in zip(plan.priors, slacks, strict=True):
+        few = has_rival and isinstance(prior, Cautious)
+        spans.append(even if slack is None else _ridge_span(whole, strategy, slack, freeing, few=few))
+    return spans
+
+
+def _ridge_span(
+    whole: Training, strategy: Strategy, slack: Floats | None, freeing: float, *, few: bool = False
+) -> _Span:
+    """If it is to free only a `few` columns, the span ends where the last of them is half free."""
+    sample, sizes = whole.sample, whole.column_sizes(slack)
+    if not sizes.size:
+        sizes = np.ones(1)
+    unit = sample.loss.theta_unit
+    total, smallest = unit * float(sizes.sum()), unit * float(sizes.min())
+    median = RULES.median_theta * total / sample.n_observations
+    top, bottom = RULES.top_theta * total, sample.loss.grid_depth * smallest * freeing
+    if strategy.thinned:
+        wanted = max(RULES.thinned_above_median * median, RULES.thinned_above_total * total)
+        top = min(top, wanted)
+    if few:
+        fewest, most = RULES.freed_columns
+        count = min(max(sample.n_observations / RULES.rows_per_freed_column, fewest), most)
+        # Take-the-best's slack halves from one column to the next.
+        bottom = max(bottom, sample.loss.information * float(sizes.max()) / 4**count)
+    return _Span(top, min(bottom, top / 10), median)
+
+
+def _l1_span(whole: Training, prior: int, freeing: float) -> _Span:
+    """Start where the first coefficient leaves the prior."""
+    sample, l1_ratio = whole.sample, whole.plan.l1_ratio
+    top = whole.largest_theta(prior)
+    sizes = whole.column_sizes(whole.anchor(prior).slack) * sample.loss.theta_unit
+    if not (top and sizes.size):
+        return _Span(1.0, RULES.l1_depth_tall, 1.0)
+    depth = RULES.l1_depth_tall if sample.n_observations > len(sizes) else RULES.l1_depth_wide
+    smallest = float(sizes.min()) * freeing
+    bottom = depth * top * math.sqrt(smallest / sizes.max())
+    if l1_ratio < 1:
+        bottom = min(bottom, depth * smallest / (1 - l1_ratio))
+    return _Span(top, bottom, 2 * top / math.sqrt(sample.n_observations))
+
+
+def _thetas(span: _Span, whole: Training, strategy: Strategy, deepenings: int) -> Floats:
+    """Return falling thetas: the prior itself, and then the span at even steps of the logarithm."""
+    decades, step = math.log10(span.top / span.bottom), 1 / RULES.thetas_per_decade_to_choose
+    if whole.plan.l1_ratio:
+        step = decades / (max(RULES.l1_thetas, int(decades / step)) - 1)
+    elif strategy.tuning.select == "average":
+        step = 1 / RULES.thetas_per_decade_to_average
+    decades -= deepenings * math.log10(RULES.deepening)
+    # The margin keeps a whole number of steps from turning on rounding error.
+    thetas = span.top * 10 ** (-step * np.arange(-1, math.ceil(decades / step - 1e-6) + 1))
+    thetas[0] = np.inf
+    return thetas
+
+
+def _belief(
+    prior: Prior, thetas: Floats, median: float, n_priors: int, *, is_default: bool
+) -> Floats:
+    total = 1.0
+    if isinstance(prior, Zero) and n_priors > 2:
+        total, median = (
+            RULES.belief_in_zero,
+            median * RULES.median_theta_of_zero / RULES.median_theta,
+        )
+    if is_default:
+        shares = _half_cauchy_shares(thetas[::-1] / median)[::-1]
+    else:
+        values, position, repeats = np.unique(thetas, return_inverse=True, return_counts=True)
+        shares = (_half_cauchy_shares(values / median) / repeats)[position]
+    if not isinstance(prior, Fixed):
+        return total * shares
+    trusted = (1 - RULES.share_as_given) * shares + RULES.share_as_given * (thetas == np.inf)
+    return trusted * (1.0 if prior.rescale else RULES.belief_in_given)
+
+
+def _half_cauchy_shares(ratios: Floats) -> Floats:
+    """Divide a belief of 1 among some distinct, rising ratios of theta to its median.
+
+    The distance from the prior that a theta allows, `sqrt(median / theta)`, has a standard
+    half-Cauchy distribution. Each theta takes the probability of the stretch nearest to it, so a
+    denser grid divides the same belief more finely.
+    """
+    roots = np.sqrt(ratios)
+    edges = np.arctan(np.concatenate([roots[:1], roots]))
+    middles = (edges[1:-1] + edges[2:]) / 2
+    # Between two ordinary thetas, the edge lies halfway on a logarithmic scale.
+    first, last = int(ratios[0] == 0), len(middles) - int(ratios[-1] == np.inf)
+    middles[first:last] = np.arctan(np.sqrt(roots[first:last] * roots[first + 1 : last + 1]))
+    edges[1:-1] = middles
+    # The floor covers a single theta, and thetas too extreme for arctan to tell apart.
+    shares = np.maximum(edges[1:] - edges[:-1], _TINY)
+    return shares / shares.sum()

@@ -1,18 +1,16 @@
 """The range of each column, and the cells that lie far outside it."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from robust_priors._typing import Flags, Floats, Indices
+from robust_priors.rules import RULES
+from robust_priors.solvers.sample import Sample
 
-# A cell is an outlier if it lies this many times the other cells' range beyond that range: for 20
-# normal values, about 9 standard deviations from their mean.
-OUTLIER_GAP = 2.0
-# A larger share of a column at one end is a group of rows in its own right.
-_MOST_OUTLIERS = 0.2
-# A range says little about further cells until this many differ from the column's median.
-_FEWEST_IN_RANGE = 6
+OUTLIER_GAP = RULES.outlier_gap
 # Rounding error as a share of a value, after some sums or a text file with 15 digits.
 _DOUBLE_ROUNDING, _SINGLE_ROUNDING = 1e-13, 1e-6
 # NumPy reduces short rows slowly, so rows are joined to about this length, in blocks that stay
@@ -22,6 +20,8 @@ _JOINED_ENTRIES, _BLOCK_ROWS = 4096, 64
 _GLANCE_ROWS, _LONGEST_STRIDE = 128, 32
 # Steps from the middle of those rows to the end of a skewed tail.
 _WIDENINGS = 3
+# Enough rows to tell the range of a fit's predictions.
+_COMPARED_ROWS = 300
 
 
 class Range(NamedTuple):
@@ -50,7 +50,7 @@ class Range(NamedTuple):
 
     def fences(self) -> "Range":
         """Return the limits beyond which a new cell is an outlier."""
-        margin = OUTLIER_GAP * (self.high - self.low)
+        margin = RULES.outlier_gap * (self.high - self.low)
         return Range(self.low - margin, self.high + margin)
 
     def holds(self, X: Any) -> bool:
@@ -62,11 +62,6 @@ class Range(NamedTuple):
     def exceeded_by(self, other: "Range") -> Flags:
         """Mark the columns in which `other` reaches further."""
         return (other.low < self.low) | (other.high > self.high)
-
-    def clip_outliers(self, values: Floats) -> Floats:
-        """Move each outlier to the nearer end. A range of a single value has none."""
-        outlying = self.fences().exceeded_by(Range(values, values)) & (self.low < self.high)
-        return np.where(outlying, np.clip(values, *self), values) if outlying.any() else values
 
     def rounding_only(self) -> Flags:
         """Mark the columns that vary by nothing but rounding error, as a column of totals does."""
@@ -121,7 +116,7 @@ class Extremes(NamedTuple):
 def doubtful_columns(X: Floats, whole: Range | None = None) -> Indices:
     """Return the columns that a glance at some rows cannot clear of outliers."""
     glance = np.sort(X[:: min(len(X) // _GLANCE_ROWS + 1, _LONGEST_STRIDE)], axis=0)
-    whole, outer = whole or Range.of(X, skip_nan=True), int(_MOST_OUTLIERS * len(glance))
+    whole, outer = whole or Range.of(X, skip_nan=True), int(RULES.most_outliers * len(glance))
     # The middle of the rows is ordinary, and so is what lies within its fences.
     low, high = Range(glance[outer], glance[-1 - outer]).fences()
     cleared = (low <= whole.low) & (whole.high <= high)
@@ -141,7 +136,7 @@ def doubtful_columns(X: Floats, whole: Range | None = None) -> Indices:
 
 def _ordinary_range(values: Floats) -> tuple[float, float] | None:
     """Return the range of sorted values without their outliers, or None if they have none."""
-    n_outer = int(_MOST_OUTLIERS * len(values))
+    n_outer = int(RULES.most_outliers * len(values))
     if not n_outer:
         return None
     first, last = n_outer, len(values) - 1 - n_outer
@@ -156,10 +151,62 @@ def _ordinary_range(values: Floats) -> tuple[float, float] | None:
             if last - first + 1 == len(values):
                 return None
             inside = values[first : last + 1]
-            if np.count_nonzero(inside != values[len(values) // 2]) >= _FEWEST_IN_RANGE:
-                return float(inside[0]), float(inside[-1])
-            # So few cells tell no range, and the nearest one outside joins them.
-            below = values[first] - values[first - 1] if first else np.inf
-            above = values[last + 1] - values[last] if last + 1 < len(values) else np.inf
-            wider = (first - 1, last) if below < above else (first, last + 1)
+            gaps = (
+                values[first] - values[first - 1] if first else np.inf,
+                values[last + 1] - values[last] if last + 1 < len(values) else np.inf,
+            )
+            # So few cells tell no range, and the nearest one outside joins them. So it does if it
+            # is one of many that agree.
+            if np.count_nonzero(inside != values[len(values) // 2]) >= RULES.fewest_in_range:
+                reach = RULES.outlier_gap * (inside[-1] - inside[0])
+                gaps = tuple(
+                    gap if gap <= reach * min(count, RULES.most_agreeing) else np.inf
+                    for gap, count in zip(gaps, (first, len(values) - 1 - last), strict=True)
+                )
+                if min(gaps) == np.inf:
+                    return float(inside[0]), float(inside[-1])
+            wider = (first - 1, last) if gaps[0] < gaps[1] else (first, last + 1)
         first, last = wider
+
+
+def scored_rows(sample: Sample, outliers: Sequence[Outliers] | None) -> Flags:
+    """Leave out the rows with the worst outliers of X or of the response, unless those are None.
+
+    An outlier may be real or a slip. Either way, its held-out loss could outweigh all other rows'.
+    """
+    scored = np.ones(len(sample.weights), bool)
+    if outliers is not None and sample.loss.is_quantity:
+        outliers = [*outliers, *Extremes.of(sample.net_response[:, None]).outliers]
+    if not outliers:
+        return scored
+    gaps = np.zeros(len(scored))
+    for _, rows, values, low, high in outliers:
+        gaps[rows] = np.maximum(gaps[rows], np.maximum(values - high, low - values) / (high - low))
+    count = min(np.count_nonzero(gaps), math.ceil(RULES.most_unscored * len(gaps)))
+    scored[np.argsort(-gaps)[:count]] = False
+    return scored
+
+
+def cancels_outliers(coef: Floats, X: Any, outliers: Sequence[Outliers]) -> Flags:
+    """Mark the fits (thetas, predictors, columns) that cancel an outlier by other cells.
+
+    A level that only the outlier's row holds can do that, with an absurd coefficient that no
+    held-out row tests. It shows once the outlier is moved among its column's other values: the
+    row's prediction then leaves the range of all others.
+    """
+    rows = np.unique(np.concatenate([each.rows for each in outliers]))
+    others = np.setdiff1d(np.arange(X.shape[0]), rows)
+    if len(others) <= len(rows):
+        return np.zeros(len(coef), bool)
+    flat = coef.reshape(-1, coef.shape[-1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        usual = X[others[:: len(others) // _COMPARED_ROWS + 1]] @ flat.T
+        actual = X[rows] @ flat.T
+        mended = actual.copy()
+        for column, where, values, low, high in outliers:
+            mended[rows.searchsorted(where)] += np.outer((low + high) / 2 - values, flat[:, column])
+        middle, width = (usual.max(axis=0) + usual.min(axis=0)) / 2, np.ptp(usual, axis=0)
+        leaves = (
+            np.abs(mended - middle) > np.maximum(np.abs(actual - middle), width / 2) + width / 2
+        )
+    return (leaves & (width > 0)).any(axis=0).reshape(len(coef), -1).any(axis=1)

@@ -1,7 +1,8 @@
 """Learning the priors on one set of rows, and fitting a path toward each."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
@@ -11,9 +12,10 @@ from robust_priors._caching import cached_property
 from robust_priors._messages import InputError
 from robust_priors._typing import Floats, Indices
 from robust_priors.priors import Anchor, Prior, TrainingData, learns_together
-from robust_priors.selection.scales import ThetaScale
+from robust_priors.rules import RULES
 from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.solvers.design import column_squares
+from robust_priors.solvers.least_squares import LeastSquares
 from robust_priors.solvers.path import Enough, Path, Stopping
 from robust_priors.solvers.penalty import Penalty
 from robust_priors.solvers.poser import Poser
@@ -48,37 +50,95 @@ class Plan:
         """Whether there is neither an L1 term nor a bound."""
         return not (self.l1_ratio or self.bounds)
 
+    @property
+    def penalises_every_column(self) -> bool:
+        """Whether each column has a penalty of its own, and none is free of it."""
+        return isinstance(self.penalty_factor, np.ndarray) and bool(self.penalty_factor.all())
+
+    @property
+    def prior_names(self) -> list[str]:
+        """The priors' names, with a number added to each repeat."""
+        seen: Counter[str] = Counter()
+        names = []
+        for prior in self.priors:
+            seen[prior.name] += 1
+            names.append(prior.name + (f"_{seen[prior.name]}" if seen[prior.name] > 1 else ""))
+        return names
+
+    def widened(self, width: int) -> "Plan":
+        """Return the plan for further columns, of which the user has said nothing."""
+        lower, upper = self.bounds or (None, None)
+        return replace(
+            self,
+            directions=padded(self.directions, width, 0.0),
+            penalty_factor=padded(cast(Floats, self.penalty_factor), width, 1.0),
+            bounds=self.bounds and (padded(lower, width, -np.inf), padded(upper, width, np.inf)),
+        )
+
+
+def padded(values: Floats, width: int, value: float) -> Floats:
+    """Lengthen the last axis to `width`."""
+    wider = np.full((*values.shape[:-1], width), value)
+    wider[..., : values.shape[-1]] = values
+    return wider
+
+
+def with_one_dispersion(sample: Sample, plan: Plan) -> Sample:
+    """Give the loss the dispersion of all rows, since only deviances at one can be compared."""
+    if sample.loss.first_dispersion is None:
+        return sample
+    whole = Training.of(plan, Poser(sample), np.arange(len(sample.weights)))
+    return replace(sample, loss=whole.likelihood.loss)
+
 
 class Training:
-    """The rows `index` of a sample, with everything that is learned from them."""
+    """The rows `index` of a sample, with everything that is learned from them.
 
-    def __init__(self, plan: Plan, sample: Sample, index: Indices, problem: Problem) -> None:
-        self.plan, self.problem, self.design = plan, problem, problem.design
-        self._scale = self.design.sd if plan.standardize else np.ones_like(self.design.sd)
-        self._data_of = partial(
-            TrainingData,
-            problem,
-            sample,
-            index,
-            scale=self._scale,
-            known_directions=plan.directions,
-        )
-        self._data = self._data_of(slice(None))
-        self._anchors: dict[int, Anchor] = {}
+    The priors' `anchors` are learned when they are first needed, unless they are given.
+    """
+
+    def __init__(
+        self, plan: Plan, sample: Sample, index: Indices, problem: Problem,
+        anchors: Sequence[Anchor] = (),
+    ) -> None:  # fmt: skip
+        self.plan, self.sample, self.index = plan, sample, index
+        self.problem, self.design = problem, problem.design
+        self.scale = self.design.sd if plan.standardize else np.ones_like(self.design.sd)
+        self._given, self._anchors = anchors, dict(enumerate(anchors))
 
     @classmethod
     def of(cls, plan: Plan, poser: Poser, index: Indices) -> "Training":
-        """Pose the problem of the rows `index`, and learn any dispersion that it depends on."""
-        training = cls(plan, poser.sample, index, poser.problem(index))
-        if poser.sample.loss.first_dispersion is None:
-            return training
-        for _ in range(_PILOT_ROUNDS if plan.only_theta is None else _MOST_ROUNDS):
-            before = cast("Likelihood", training.problem)
-            problem = before.with_dispersion_of(training._pilot_fit(poser.sample))
-            training = cls(plan, poser.sample, index, problem)
-            if abs(np.log(problem.loss.extras / before.loss.extras)) <= plan.stopping.tol:
+        """Pose the problem of the rows `index`."""
+        return cls(plan, poser.sample, index, poser.problem(index)).with_dispersion()
+
+    def with_dispersion(self) -> "Training":
+        """Learn any dispersion that the loss depends on."""
+        if self.sample.loss.first_dispersion is None:
+            return self
+        training = self
+        for _ in range(_PILOT_ROUNDS if self.plan.only_theta is None else _MOST_ROUNDS):
+            before = training.likelihood
+            problem = before.with_dispersion_of(training._pilot_fit())
+            training = Training(self.plan, self.sample, self.index, problem, self._given)
+            if abs(np.log(problem.loss.extras / before.loss.extras)) <= self.plan.stopping.tol:
                 break
         return training
+
+    @property
+    def least_squares(self) -> LeastSquares:
+        """The problem, if it is Gaussian."""
+        return cast(LeastSquares, self.problem)
+
+    @property
+    def likelihood(self) -> "Likelihood":
+        """The problem, if it is of any other family."""
+        return cast("Likelihood", self.problem)
+
+    def loosen(self, factor: float, *, collinear: bool) -> None:
+        """Let the paths stop sooner; see `Stopping`."""
+        if factor > 1 or not collinear:
+            stopping = replace(self.plan.stopping.loosened(factor), collinear=collinear)
+            self.plan = replace(self.plan, stopping=stopping)
 
     def anchor(self, prior: int) -> Anchor:
         """Return a prior's centre and slack, each (predictors, columns)."""
@@ -118,7 +178,7 @@ class Training:
             variance = factor.prior_scale**2
         else:
             squares = self.design.squares
-            variance = np.square(self._prior_scale(slack))
+            variance = np.square(self.prior_scale(slack))
             variance = variance.mean(axis=0) if variance.ndim > 1 else variance
         penalised = (squares > 0) & np.isfinite(variance)
         return squares[penalised] * variance[penalised]
@@ -127,42 +187,53 @@ class Training:
         """Return the ridge of one slack."""
         if slack is None or isinstance(self.plan.penalty_factor, MatrixPenalty):
             return self._even_ridge
-        return Ridge(self.design, self._prior_scale(slack), self._even_ridge)
+        return Ridge(self.design, self.prior_scale(slack), self._even_ridge)
 
     @cached_property
     def _even_ridge(self) -> Ridge:
         factor = self.plan.penalty_factor
         return Ridge(
-            self.design, factor if isinstance(factor, MatrixPenalty) else self._prior_scale(None)
+            self.design, factor if isinstance(factor, MatrixPenalty) else self.prior_scale(None)
         )
 
-    def _pilot_fit(self, sample: Sample) -> Path:
+    def prior_scale(self, slack: Floats | None) -> Floats:
+        """Return how far each coefficient may stray at a theta of 1, in the units of X."""
+        return self._even_scale if slack is None else slack * self._even_scale
+
+    @cached_property
+    def _even_scale(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return 1 / (self.scale * np.sqrt(cast(Floats, self.plan.penalty_factor)))
+
+    def _pilot_fit(self) -> Path:
         """Fit the first prior at the only theta, or else by ridge at the median of the belief."""
-        share = self.design.total_weight / sample.total_weight
         if self.plan.only_theta is not None:
+            share = self.design.total_weight / self.sample.total_weight
             return self.path(0, np.array([share * self.plan.only_theta]))
-        sizes = self.column_sizes(None) * cast("Likelihood", self.problem).loss.theta_unit
-        theta, centre = (
-            ThetaScale.of(sizes, 1.0, sample.n_observations).median,
-            self.anchor(0).centre,
+        total = self.column_sizes(None).sum() * self.likelihood.loss.theta_unit or 1.0
+        theta = np.array([RULES.median_theta * total / self.sample.n_observations])
+        centre = self.anchor(0).centre
+        path = self.problem.ridge_path([self.ridge(None)], centre, theta, self.plan.stopping)
+        return path.about(centre)
+
+    def _data_of(self, response: int | slice) -> TrainingData:
+        return TrainingData(
+            self.problem, self.sample, self.index, response, self.scale, self.plan.directions
         )
-        return self.problem.ridge_path(
-            [self.ridge(None)], centre, np.array([theta]), self.plan.stopping
-        ).about(centre)
+
+    @cached_property
+    def _data(self) -> TrainingData:
+        return self._data_of(slice(None))
 
     def _learn(self, prior: Prior) -> Anchor:
         if learns_together(prior):
             return prior.learn(self._data)
         data = map(self._data_of, range(len(self.plan.directions)))
-        centres, slacks = zip(*(_checked(prior, rows) for rows in data), strict=True)
-        if all(slack is None for slack in slacks):
-            return Anchor(np.array(centres))
-        ones = np.ones_like(self._scale)
-        return Anchor(np.array(centres), np.array([ones if s is None else s for s in slacks]))
+        return Anchor.stacked([_checked(prior, rows) for rows in data])
 
     def _elastic_net(self, anchor: Anchor, l1_ratio: float) -> "WorkingSets":
         plan, (centre, slack) = self.plan, anchor
-        unit = self._scale / (np.ones_like(centre) if slack is None else slack)
+        unit = self.scale / (np.ones_like(centre) if slack is None else slack)
         weight, (lower, upper) = (
             cast(Floats, plan.penalty_factor) * unit,
             plan.bounds or (-np.inf, np.inf),
@@ -198,15 +269,10 @@ class Training:
         """Fit at theta 0, where no part of the penalty may sway what the data cannot tell."""
         if self.plan.bounds:
             return self._elastic_net_path(anchor, 0.0, np.zeros(1))
-        ridges, centre = [Ridge(self.design, 1 / self._scale)] * len(anchor.centre), anchor.centre
+        ridges, centre = [Ridge(self.design, 1 / self.scale)] * len(anchor.centre), anchor.centre
         return self.problem.ridge_path(ridges, centre, np.zeros(1), self.plan.stopping).about(
             centre
         )
-
-    def _prior_scale(self, slack: Floats | None) -> Floats:
-        with np.errstate(divide="ignore"):
-            root_factor = np.sqrt(cast(Floats, self.plan.penalty_factor))
-            return (1.0 if slack is None else slack) / (self._scale * root_factor)
 
 
 def _watch_about(centre: Floats, enough: Enough, distances: Path) -> bool:

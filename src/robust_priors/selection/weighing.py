@@ -1,95 +1,144 @@
-"""Turning the candidates' cross-validated losses into weights that sum to 1."""
+"""Combining the candidates' fits into one model, by their belief and their held-out loss."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from functools import reduce
+from operator import add
+from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 
-from robust_priors._typing import Flags, Floats, Indices
-from robust_priors.selection.cross_validation import Losses
-from robust_priors.selection.ranges import Outliers
+from robust_priors._typing import Floats, Indices
+from robust_priors.rules import RULES
+from robust_priors.selection.evidence import Losses, log_evidence
+from robust_priors.selection.fit import Fit, HeldOutPredictions, Paths
+from robust_priors.selection.grids import Grid
+from robust_priors.selection.ranges import Outliers, cancels_outliers
+from robust_priors.selection.scoring import Scores
+from robust_priors.selection.strategy import Select
+from robust_priors.solvers.path import Path, Status
 from robust_priors.solvers.sample import Sample
 
-Select: TypeAlias = Literal["min", "1se", "average"]
-
-# Held-out log-likelihoods count at this share. Folds reuse each other's rows, which makes a
-# difference between two candidates over twice as variable as independent rows would.
-_TEMPER = 0.4
 # Losses within this share of the least one are tied.
 _TIE = 1e-9
-# Enough rows to tell the range of a candidate's predictions.
-_COMPARED_ROWS = 300
+# Thetas of the default grid with less weight and belief than this need not converge.
+_NEGLIGIBLE = 1e-3
+# A candidate whose log evidence lies this far below the best has no weight to speak of.
+_HOPELESS = 300.0
 
 
-def candidate_weights(
-    losses: Losses,
-    beliefs: Floats,
-    thetas: Floats,
-    prior_of: Indices,
-    sample: Sample,
-    select: Select,
-) -> Floats:
-    """Weigh the candidates, which run along the last axis of the losses."""
+def combine(scores: Sequence[Scores], sample: Sample, outliers: Sequence[Outliers]) -> Fit:
+    """Return the model of one response. `sample` has the rows that the folds number."""
+    tuning = scores[0].candidate.strategy.tuning
+    _, grid, losses, path, centres = scores[0] if len(scores) == 1 else _joined(scores, sample)
+    path = path._replace(coef=path.coef[..., : sample.X.shape[1]])
     mean = losses.mean
+    if outliers and (barred := cancels_outliers(path.coef, sample.X, outliers)).any():
+        mean = np.where(barred, np.inf, mean) if np.isfinite(mean[~barred]).any() else mean
+    weights = weigh(grid, mean, losses.standard_error, sample, tuning.select)
+
+    names = [
+        f"{each.candidate.name} {name}".strip()
+        for each in scores
+        for name in each.candidate.plan.prior_names
+    ]
+    shares = np.bincount(grid.prior_of, weights)
+    shares /= shares.sum()
+    limited = losses.hit_iteration_limit
+    matters = weights + grid.beliefs / grid.beliefs.sum() if tuning.thetas is None else 1.0
+    results = {
+        "prior": np.array(names)[grid.prior_of],
+        "theta": grid.thetas,
+        "mean_loss": losses.mean,
+        "se_loss": losses.standard_error,
+        "weight": weights,
+        "gap": path.gap,
+    }
+    held_out = None
+    if losses.rows.size:
+        eta = weighted_mean(weights, losses.eta)[None]
+        held_out = HeldOutPredictions(sample.loss.take(losses.rows), eta)
+    return Fit(
+        coef=weighted_mean(weights, path.coef),
+        intercept=weighted_mean(weights, path.intercept),
+        centre=weighted_mean(shares, centres[..., : sample.X.shape[1]]),
+        shares=dict(zip(names, shares[:, None], strict=True)),
+        theta=grid.thetas[weights.argmax(), None],
+        n_iter=int(path.n_iter.max()),
+        separated=bool((path.status == Status.SEPARATED).any()),
+        converged=bool((limited * matters).sum() <= _NEGLIGIBLE),
+        curves=_curves(scores, weights) if scores[0].candidate.is_curved else None,
+        paths=Paths(results, path.coef, path.intercept),
+        held_out=held_out,
+    )
+
+
+def weigh(grid: Grid, mean: Floats, error: Floats, sample: Sample, select: Select) -> Floats:
+    """Return weights that sum to 1 along the last axis, from the mean losses and their errors."""
+    if len(grid.thetas) == 1:
+        return np.ones(mean.shape)
     if select == "average":
-        log_weights = np.log(beliefs) + log_evidence(mean, sample)
+        log_weights = np.log(grid.beliefs) + log_evidence(mean, sample)
         weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
         return weights / weights.sum(axis=-1, keepdims=True)
-    best = _largest_theta_within(mean, mean.min(axis=-1, keepdims=True), thetas)
+    best = _largest_theta_within(mean, mean.min(axis=-1, keepdims=True), grid.thetas)
     if select == "1se":
-        limit = np.take_along_axis(mean + np.nan_to_num(losses.standard_error), best, -1)
-        best = _largest_theta_within(
-            np.where(prior_of == prior_of[best], mean, np.inf), limit, thetas
-        )
-    return 1.0 * (np.arange(len(thetas)) == best)
-
-
-def log_evidence(mean_loss: Floats, sample: Sample) -> Floats:
-    """Return each candidate's tempered held-out log-likelihood, less the best one's."""
-    deviance = sample.loss.per_dispersion(mean_loss)
-    with np.errstate(over="ignore"):
-        return (
-            -_TEMPER * sample.n_observations / 2 * (deviance - deviance.min(axis=-1, keepdims=True))
-        )
-
-
-def cancels_outliers(coef: Floats, X: Any, outliers: Sequence[Outliers]) -> Flags:
-    """Mark the candidates (candidates, responses, columns) that cancel an outlier by other cells.
-
-    A level that only the outlier's row holds can do that, with an absurd coefficient that no
-    held-out row tests. It shows once the outlier is moved among its column's other values: the
-    row's prediction then leaves the range of all others.
-    """
-    rows = np.unique(np.concatenate([each.rows for each in outliers]))
-    others = np.setdiff1d(np.arange(X.shape[0]), rows)
-    if len(others) <= len(rows):
-        return np.zeros(len(coef), bool)
-    flat = coef.reshape(-1, coef.shape[-1])
-    with np.errstate(over="ignore", invalid="ignore"):
-        usual = X[others[:: len(others) // _COMPARED_ROWS + 1]] @ flat.T
-        actual = X[rows] @ flat.T
-        mended = actual.copy()
-        for column, where, values, low, high in outliers:
-            mended[rows.searchsorted(where)] += np.outer((low + high) / 2 - values, flat[:, column])
-        middle, width = (usual.max(axis=0) + usual.min(axis=0)) / 2, np.ptp(usual, axis=0)
-        leaves = (
-            np.abs(mended - middle) > np.maximum(np.abs(actual - middle), width / 2) + width / 2
-        )
-    return (leaves & (width > 0)).any(axis=0).reshape(len(coef), -1).any(axis=1)
+        limit = np.take_along_axis(mean + np.nan_to_num(error), best, -1)
+        of_that_prior = np.where(grid.prior_of == grid.prior_of[best], mean, np.inf)
+        best = _largest_theta_within(of_that_prior, limit, grid.thetas)
+    return 1.0 * (np.arange(len(grid.thetas)) == best)
 
 
 def weighted_mean(weights: Floats, values: Floats) -> Floats:
     """Average along the first axis. Where all values agree, the mean equals them exactly."""
-    heaviest = values[weights.argmax()]
-    if weights.max() == 1:
-        return heaviest.copy()
+    heaviest, used = values[weights.argmax()], weights > 0
     # A value without weight may not be finite.
-    flat = values[weights > 0].reshape(-1, heaviest.size)
+    flat = values[used].reshape(-1, heaviest.size)
     flat -= heaviest.ravel()
-    return heaviest + (weights[weights > 0] @ flat).reshape(heaviest.shape)
+    return heaviest + (weights[used] @ flat).reshape(heaviest.shape)
+
+
+def _joined(scores: Sequence[Scores], sample: Sample) -> Scores:
+    """Put several candidates one after another, each with the table's own columns alone."""
+    candidates, grids, losses, paths, centres = zip(*scores, strict=True)
+    n_columns, first_priors = sample.X.shape[1], np.cumsum([0, *map(len, centres[:-1])])
+
+    def joined(records: Sequence[Any], name: str) -> Any:
+        return np.concatenate([getattr(record, name) for record in records])
+
+    mean, beliefs = joined(losses, "mean"), []
+    for each, evidence in zip(scores, _split(log_evidence(mean, sample), scores), strict=True):
+        belief = each.grid.beliefs / each.grid.beliefs.sum()
+        total = max(logsumexp(evidence, b=belief), -_HOPELESS)
+        beliefs.append(belief * each.candidate.belief * np.exp(total * (RULES.power_of_a_form - 1)))
+    prior_of = [grid.prior_of + first for grid, first in zip(grids, first_priors, strict=True)]
+    errors, limited = joined(losses, "standard_error"), joined(losses, "hit_iteration_limit")
+    return Scores(
+        candidates[0],
+        Grid(
+            joined(grids, "thetas"),
+            np.hstack(prior_of),
+            np.hstack(beliefs),
+            joined(grids, "is_last"),
+        ),
+        Losses(mean, errors, limited, losses[0].rows, joined(losses, "eta")),
+        Path.joined([path._replace(coef=path.coef[..., :n_columns]) for path in paths]),
+        np.concatenate([each[..., :n_columns] for each in centres]),
+    )
+
+
+def _curves(scores: Sequence[Scores], weights: Floats) -> Any:
+    """Add up what the candidates have beyond their slopes, each by its weight."""
+    parts = []
+    for each, own in zip(scores, _split(weights, scores), strict=True):
+        parts.append(each.candidate.curves(np.tensordot(own[own > 0], each.path.coef[own > 0], 1)))
+    return reduce(add, parts)
+
+
+def _split(values: Floats, scores: Sequence[Scores]) -> list[Floats]:
+    return np.split(values, np.cumsum([len(each.grid.thetas) for each in scores[:-1]], dtype=int))
 
 
 def _largest_theta_within(mean_loss: Floats, limit: Floats, thetas: Floats) -> Indices:
-    return np.argmax(
-        np.where(mean_loss <= limit + np.abs(limit) * _TIE, thetas, -1.0), axis=-1, keepdims=True
-    )
+    tied = mean_loss <= limit + np.abs(limit) * _TIE
+    return np.argmax(np.where(tied, thetas, -1.0), axis=-1, keepdims=True)

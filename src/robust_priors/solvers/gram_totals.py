@@ -10,8 +10,10 @@ from robust_priors._typing import Floats, Indices
 from robust_priors.solvers.design import Design, centre_in_place, gram_root, standard_deviations
 from robust_priors.solvers.least_squares import LeastSquares
 from robust_priors.solvers.sample import Sample
-from robust_priors.solvers.subset import CANCELLATION
 
+# A column that keeps less than this share of its sum of squares loses too many digits to a
+# subtraction: it is constant in the rows that remain, or an outlier was taken away.
+_CANCELLATION = 1e-3
 # Entries of X multiplied at a time, though BLAS is slow on fewer rows than these.
 _BLOCK_ENTRIES = 100_000
 _FEWEST_BLOCK_ROWS = 1000
@@ -52,11 +54,11 @@ class GramTotals:
             return None
         moments = self._totals - self._moments(np.flatnonzero(counts == 0))
         total_weight = moments[0, 0]
-        if total_weight < CANCELLATION * self._totals[0, 0]:
+        if total_weight < _CANCELLATION * self._totals[0, 0]:
             return None
         means = moments[0, 1:] / total_weight
         gram = moments[1:, 1:] - total_weight * np.outer(means, means)
-        if (gram.diagonal() < CANCELLATION * self._totals.diagonal()[1:]).any():
+        if (gram.diagonal() < _CANCELLATION * self._totals.diagonal()[1:]).any():
             return None
 
         root, pivots = gram_root(gram[:-1, :-1])

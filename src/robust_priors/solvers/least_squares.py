@@ -45,7 +45,7 @@ class LeastSquares(Problem):
         return self.residual - self.design.scores(centre) if centre.any() else self.residual
 
     def unpenalised(self, vectors: Floats) -> Floats:
-        return np.vecdot(vectors, self.residual[:, None])
+        return np.vecdot(vectors, self.residual[..., None, :])
 
     def smoothed(self) -> "LeastSquares":
         return self

@@ -102,7 +102,7 @@ class Ridge:
         if len(thetas) == 1 and self.steadies(thetas[0]):
             return self._by_cholesky(response, thetas[0])[None]
         if self.even is not None and self.design.bases and not self.n_free:
-            loose, extra, least = loose_columns(
+            loose, extra, least = _loose_columns(
                 cast(Floats, self.prior_scale) / cast(Floats, self.even.prior_scale)
             )
             # An update costs an SVD of the loose columns at each theta.
@@ -124,7 +124,7 @@ class Ridge:
         return dposv(matrix.T, response @ rows * prior_scale, overwrite_a=True)[1] * prior_scale
 
 
-def loose_columns(slack: Floats) -> tuple[Indices, Floats, float]:
+def _loose_columns(slack: Floats) -> tuple[Indices, Floats, float]:
     """Return the columns with more than the least slack, their extra slack, and that least one.
 
     Slacks add in squares. The loosest columns come first, so that small singular values keep their
