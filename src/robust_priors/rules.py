@@ -29,10 +29,10 @@ class Rules:
 
     # The largest finite theta, over the summed sizes of the columns, leaves 1% of any direction.
     top_theta: float = 1e2
-    # A theta this far above both the median and the summed sizes allows a departure from the prior
-    # that has little belief, and that the rows of a large table could not tell from noise.
-    thinned_above_median: float = 30.0
-    thinned_above_total: float = 0.1
+    # An average can start lower. A theta this far above both the median and the summed sizes allows
+    # a departure from the prior that has little belief, and that no rows could tell from noise.
+    averaged_above_median: float = 30.0
+    averaged_above_total: float = 0.1
     # An average is smooth in theta and needs few of them; choosing one needs more.
     thetas_per_decade_to_average: int = 2
     thetas_per_decade_to_choose: int = 8
@@ -43,6 +43,8 @@ class Rules:
     # free no more of them than the rows can estimate: one for so many rows, within these limits.
     rows_per_freed_column: float = 10.0
     freed_columns: tuple[int, int] = (6, 20)
+    # It may free a few at a time, by taking this many of the usual steps at once.
+    stride_along_a_slack: int = 2
     # A learned prior scale leaves theta open by no more than this many decades to each side.
     decades_about_a_learned_scale: int = 2
     # With an L1 term, glmnet's sequence: this many thetas, down to this share of the largest. With

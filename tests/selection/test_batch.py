@@ -55,8 +55,12 @@ def test_uneven_folds_with_weights_take_their_scales_from_all_rows():
     results = PriorRegressor("zero").fit(X, y, weights).cv_results_
     for theta, loss in list(zip(results["theta"], results["mean_loss"], strict=True))[1::4]:
         penalty, total = np.diag(0.9 * theta * weighted_sd(X, weights) ** 2), 0
-        for train, test in shuffled_folds(np.random.default_rng(0).permutation(23), 10, None).splits:
-            intercept, coef = solve("gaussian", X[train], y[train], penalty, np.zeros(5), weights[train])
+        for train, test in shuffled_folds(
+            np.random.default_rng(0).permutation(23), 10, None
+        ).splits:
+            intercept, coef = solve(
+                "gaussian", X[train], y[train], penalty, np.zeros(5), weights[train]
+            )
             total += weights[test] @ (y[test] - intercept - X[test] @ coef) ** 2
         assert loss == pytest.approx(total / weights.sum())
 

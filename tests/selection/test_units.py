@@ -151,7 +151,9 @@ def visits(rng, n_people, kind):
 def test_a_persons_visits_stay_together_whatever_their_responses(kind, seed):
     X, y, person = visits(np.random.default_rng(seed), 20, kind)
     assert_array_equal(units(X, y).copies, person)
-    assert_allclose(PriorRegressor().fit(X, y).coef_, PriorRegressor().fit(X, y, groups=person).coef_)
+    assert_allclose(
+        PriorRegressor().fit(X, y).coef_, PriorRegressor().fit(X, y, groups=person).coef_
+    )
 
 
 def test_intervals_cover_new_people_although_no_groups_were_given():

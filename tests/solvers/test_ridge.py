@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from robust_priors.losses import Gaussian
-from robust_priors.solvers.design import weighted_design
 from robust_priors.solvers.fold_stack import stacked_problem
 from robust_priors.solvers.poser import Poser
 from robust_priors.solvers.ridge import Ridge

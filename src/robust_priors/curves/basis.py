@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robust_priors._typing import Flags, Floats, Indices
-from robust_priors.selection.ranges import Extremes, Range
+from robust_priors.selection.ranges import Extremes, Range, lone_outliers
 
 N_COSINES = 5
 # Past the training range, a column goes on for this many standard deviations.
@@ -39,7 +39,7 @@ class Basis:
     def of(cls, X: Floats, weights: Floats, smooth: Flags) -> "Basis":
         """Place the functions on the training rows, which may have gaps."""
         low, high = np.nan_to_num(Range.of(X, skip_nan=True))
-        for outliers in Extremes.of(X).outliers:
+        for outliers in lone_outliers(Extremes.of(X).outliers):
             low[outliers.column], high[outliers.column] = outliers.low, outliers.high
         some = slice(None, None, len(X) // _MOST_ROWS + 1)
         X = np.clip(X[some], low, high)

@@ -183,8 +183,8 @@ class _Bent(Candidate):
     def _blocks(self, terms: Terms) -> Blocks:
         """Put a term in the block of its kind, of each of its columns, and of its own.
 
-        So a column that matters may bend further, and two that matter may interact. The slopes start
-        with a variance of 1 in all, as much as the noise has.
+        So a column that matters may bend further, and two that matter may interact. The slopes
+        start with a variance of 1 in all, as much as the noise has.
         """
         n_columns, n_pairs = len(self._basis.sd), terms.pairs.shape[1]
         columns, bent = np.arange(n_columns), np.tile(terms.bent, 1 + N_COSINES)

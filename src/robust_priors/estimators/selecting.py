@@ -1,5 +1,6 @@
 """From a sample and a plan to one model."""
 
+from dataclasses import replace
 from typing import Any
 
 from robust_priors.curves.basis import Basis
@@ -18,6 +19,8 @@ def fit_sample(
 ) -> Fit:
     """Score and combine the candidates. `settings` are thetas, folds, select and n_jobs."""
     folds = settings.pop("folds")
+    if sample.is_sparse and sample.X.shape[0] * sample.X.shape[1] < 50000:
+        sample = replace(sample, X=sample.X.toarray())
     basis = request and Basis.of(sample.given, sample.weights, request.smooth)
     sample, outliers = folds.cut(with_one_dispersion(sample, plan), extremes.outliers)
     strategy = Strategy.of(sample, plan, folds, Tuning(**settings), curved=request is not None)

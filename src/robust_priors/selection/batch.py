@@ -20,6 +20,7 @@ from robust_priors.selection.folds import Split
 from robust_priors.selection.grids import Grid
 from robust_priors.selection.held_out import kept_rows
 from robust_priors.selection.training import Training
+from robust_priors.solvers.basis import RidgeBasis
 from robust_priors.solvers.design import GRAM_NOISE
 from robust_priors.solvers.fold_stack import stacked_problem
 
@@ -31,24 +32,36 @@ _MOST_MOVING = 32
 
 
 class _Blocks(NamedTuple):
-    """The held-out rows, padded to one shape: (folds, blocks, rows of a block)."""
+    """The held-out rows, padded to one shape, in blocks that are left out together."""
 
-    rows: Indices
-    is_real: Floats  # 0 for padding, else 1
+    rows: Indices  # (folds, held-out rows)
+    is_real: Floats  # likewise: 0 for padding, else 1
+    size: int  # of a block
     share: float  # of the weight, that the ridge for a block is fitted to
 
     @classmethod
     def of(cls, splits: list[Split], n_rows: int) -> "_Blocks":
-        lengths = np.array([len(test) for _, test in splits])
-        is_real = np.arange(lengths.max()) < lengths[:, None]
+        lengths = [len(test) for _, test in splits]
+        is_real = np.arange(longest := max(lengths)) < np.array(lengths)[:, None]
         rows = np.zeros(is_real.shape, np.intp)
         rows[is_real] = np.concatenate([test for _, test in splits])
-        if is_real.shape[1] <= RULES.rows_left_out_together:
-            return cls(rows[:, None], 1.0 * is_real[:, None], 1 - 1 / len(splits))
-        return cls(rows[..., None], 1.0 * is_real[..., None], 1 - 1 / n_rows)
+        if longest <= RULES.rows_left_out_together:
+            return cls(rows, is_real.astype(float), longest, 1 - 1 / len(splits))
+        return cls(rows, is_real.astype(float), 1, 1 - 1 / n_rows)
 
     def take(self, fold: int) -> "_Blocks":
-        return _Blocks(self.rows[fold, None], self.is_real[fold, None], self.share)
+        return self._replace(rows=self.rows[fold, None], is_real=self.is_real[fold, None])
+
+
+class _Bases(NamedTuple):
+    """Ridge bases of all rows: one that the folds share, or one for each."""
+
+    vectors: Floats  # (folds or 1, rows, rank)
+    eigenvalues: Floats  # (folds or 1, rank)
+
+    @classmethod
+    def shared(cls, basis: RidgeBasis) -> "_Bases":
+        return cls(basis.vectors[None], basis.eigenvalues[None])
 
 
 def score_in_a_batch(candidate: Candidate, whole: Training, grid: Grid, scored: Flags) -> Losses:
@@ -60,10 +73,8 @@ def score_in_a_batch(candidate: Candidate, whole: Training, grid: Grid, scored: 
         # Priors without a slack have one grid and one factorisation, and pass for so many targets.
         if even := [i for i, anchor in enumerate(anchors) if anchor.slack is None]:
             series = _series(whole, np.concatenate([anchors[i].centre for i in even], axis=1))
-            basis = whole.ridge(None).basis
-            found = _residuals(
-                whole, basis.vectors[None], basis.eigenvalues[None], series, grids[even[0]], blocks
-            )
+            bases = _Bases.shared(whole.ridge(None).basis)
+            found = _residuals(whole, bases, series, grids[even[0]], blocks)
             n_targets = len(sample.y)
             parts = {
                 i: found[:, :, k * n_targets : (k + 1) * n_targets] for k, i in enumerate(even)
@@ -73,7 +84,7 @@ def score_in_a_batch(candidate: Candidate, whole: Training, grid: Grid, scored: 
                 parts[i] = _residuals_under_a_slack(whole, anchor, grids[i], blocks)
         # The shape is (folds, thetas, targets, held-out rows).
         residuals = np.concatenate([parts[i] for i in range(len(anchors))], axis=1)
-        rows, is_real = (each.reshape(len(splits), -1) for each in blocks[:2])
+        rows, is_real = blocks.rows, blocks.is_real
         counted = scored[rows] * is_real
         counts = residuals if scored.all() else np.where(counted[:, None, None], residuals, 0.0)
         totals = np.vecdot(counts, counts).T
@@ -127,54 +138,48 @@ def _residuals_under_a_slack(
         values, vectors = np.linalg.eigh(moving @ moving.mT)
         is_real = values > GRAM_NOISE * values[:, -1:]
         vectors *= np.where(is_real, values, np.inf)[:, None] ** -0.5
-        return _residuals(whole, moving.mT @ vectors, values * is_real, series, thetas, blocks)
+        bases = _Bases(moving.mT @ vectors, values * is_real)
+        return _residuals(whole, bases, series, thetas, blocks)
     parts = []
     for fold, slack in enumerate(anchor.slack[:, 0]):
-        basis = whole.ridge(slack).basis
-        vectors, values = basis.vectors[None], basis.eigenvalues[None]
-        parts.append(_residuals(whole, vectors, values, series[[fold]], thetas, blocks.take(fold)))
+        bases = _Bases.shared(whole.ridge(slack).basis)
+        parts.append(_residuals(whole, bases, series[[fold]], thetas, blocks.take(fold)))
     return np.concatenate(parts)
 
 
 def _residuals(
-    whole: Training, vectors: Floats, values: Floats, series: Floats, thetas: Floats,
-    blocks: _Blocks,
-) -> Floats:  # fmt: skip
-    """Return the weighted held-out residuals: (folds, thetas, series, held-out rows).
+    whole: Training, bases: _Bases, series: Floats, thetas: Floats, blocks: _Blocks
+) -> Floats:
+    """Return the weighted held-out residuals of centred `series` (folds, series, rows).
 
-    `vectors` (folds or 1, rows, rank) and `values` (folds or 1, rank) are a ridge basis of all rows,
-    and `series` (folds, series, rows) are centred responses.
+    Their shape is (folds, thetas, series, held-out rows).
     """
-    (n_folds, n_blocks, size), rank = blocks.rows.shape, vectors.shape[2]
-    rows, is_real = (each.reshape(n_folds, -1) for each in blocks[:2])
-    folds, n_series = np.arange(n_folds)[:, None], series.shape[1]
+    (vectors, eigenvalues), (rows, is_real, size, share) = bases, blocks
+    (n_folds, n_series, n_rows), rank = series.shape, vectors.shape[2]
+    folds, by_block = np.arange(n_folds)[:, None], (n_folds, rows.shape[1] // size, size)
     own = vectors[folds % len(vectors), rows] * is_real[..., None]  # (folds, held-out rows, rank)
-    shared = len(vectors) == 1
-    inside = series.reshape(1, -1, series.shape[2]) @ vectors if shared else series @ vectors
+    pairs = own.reshape(*by_block, 1, rank) * own.reshape(*by_block[:2], 1, size, rank)
+    pairs = pairs.reshape(n_folds, rows.shape[1] * size, rank)
+    inside = series.reshape(len(vectors), -1, n_rows) @ vectors
     inside = inside.reshape(n_folds, n_series, rank)
-    # `M` keeps this share of each vector, and all that lies outside them and the intercept. Taken
-    # apart, the two keep their digits where the rows are fitted almost exactly.
-    left = 1 / (
-        1 + values[:, None] / (blocks.share * thetas[:, None])
-    )  # (folds or 1, thetas, rank)
-    products = (left[:, :, None] * inside[:, None]).reshape(n_folds, len(thetas) * n_series, rank)
-    products = (products @ own.mT).reshape(n_folds, len(thetas), n_series, n_blocks, size)
-    pairs = own.reshape(n_folds, n_blocks, size, 1, rank) * own.reshape(
-        n_folds, n_blocks, 1, size, rank
-    )
-    pairs = pairs.reshape(n_folds, n_blocks * size * size, rank)
-    outside = np.eye(size) * (1 - blocks.is_real[..., None])
-    if not (shared and rank + 1 >= series.shape[2]):
-        unit = (
-            np.sqrt(whole.sample.weights[blocks.rows] / whole.sample.total_weight) * blocks.is_real
-        )
-        spanned = (pairs @ np.ones(rank)).reshape(n_folds, n_blocks, size, size)
-        outside = np.eye(size) - unit[..., None] * unit[..., None, :] - spanned
-        rest = series.mT[folds, rows].mT * is_real[:, None] - inside @ own.mT
-        products += rest.reshape(n_folds, 1, n_series, n_blocks, size)
-    matrices = (left @ pairs.mT).reshape(n_folds, len(thetas), 1, n_blocks, size, size)
+
+    # `M` keeps this share of each vector: (folds or 1, thetas, rank).
+    left = 1 / (1 + eigenvalues[:, None] / (share * thetas[:, None]))
+    sides: Floats = (left[:, :, None] * inside[:, None]).reshape(n_folds, len(thetas) * n_series, rank)
+    sides = (sides @ own.mT).reshape(n_folds, len(thetas), n_series, -1)
+    matrices = (left @ pairs.mT).reshape(n_folds, len(thetas), 1, *by_block[1:], size)
+
+    # It keeps all of what neither they nor the intercept span. Where that is nothing, it is left
+    # out, since its rounding error would swamp the residuals of a nearly exact fit.
+    if len(vectors) == 1 and rank + 1 >= n_rows:
+        outside = np.eye(size) * (1 - is_real).reshape(*by_block, 1)
+    else:
+        unit = np.sqrt(whole.sample.weights[rows] / whole.sample.total_weight) * is_real
+        outside = np.eye(size) - unit.reshape(*by_block, 1) * unit.reshape(*by_block[:2], 1, size)
+        outside -= (pairs @ np.ones(rank)).reshape(outside.shape)
+        sides += (series.mT[folds, rows].mT * is_real[:, None] - inside @ own.mT)[:, None]
     matrices += outside[:, None, None]
-    return _solved(matrices, products).reshape(n_folds, len(thetas), n_series, -1)
+    return _solved(matrices, sides.reshape(*sides.shape[:3], -1, size)).reshape(sides.shape)
 
 
 def _solved(matrices: Floats, sides: Floats) -> Floats:

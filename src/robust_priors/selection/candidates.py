@@ -47,7 +47,7 @@ class Candidate:
         return HeldOut(self.learn(split[0]), split[1], scored)
 
     def curves(self, coef: Floats) -> Any:
-        """Return what the coefficients (predictors, columns) of the fit on all rows add to lines."""
+        """Return what some coefficients of the fit on all rows add to the straight lines."""
         raise NotImplementedError
 
     @cached_property

@@ -21,6 +21,7 @@ class _Span(NamedTuple):
     top: float
     bottom: float
     median: float  # as likely too small as too large
+    stride: int = 1  # of the usual steps, from one theta to the next
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,9 @@ def _spans(whole: Training, strategy: Strategy, learned_theta: float | None) -> 
     spans = []
     for prior, slack in zip(plan.priors, slacks, strict=True):
         few = has_rival and isinstance(prior, Cautious)
-        spans.append(even if slack is None else _ridge_span(whole, strategy, slack, freeing, few=few))
+        spans.append(
+            even if slack is None else _ridge_span(whole, strategy, slack, freeing, few=few)
+        )
     return spans
 
 
@@ -105,15 +108,15 @@ def _ridge_span(
     total, smallest = unit * float(sizes.sum()), unit * float(sizes.min())
     median = RULES.median_theta * total / sample.n_observations
     top, bottom = RULES.top_theta * total, sample.loss.grid_depth * smallest * freeing
-    if strategy.thinned:
-        wanted = max(RULES.thinned_above_median * median, RULES.thinned_above_total * total)
+    if strategy.tuning.select == "average":
+        wanted = max(RULES.averaged_above_median * median, RULES.averaged_above_total * total)
         top = min(top, wanted)
     if few:
         fewest, most = RULES.freed_columns
         count = min(max(sample.n_observations / RULES.rows_per_freed_column, fewest), most)
         # Take-the-best's slack halves from one column to the next.
         bottom = max(bottom, sample.loss.information * float(sizes.max()) / 4**count)
-    return _Span(top, min(bottom, top / 10), median)
+    return _Span(top, min(bottom, top / 10), median, RULES.stride_along_a_slack if few else 1)
 
 
 def _l1_span(whole: Training, prior: int, freeing: float) -> _Span:
@@ -137,7 +140,7 @@ def _thetas(span: _Span, whole: Training, strategy: Strategy, deepenings: int) -
     if whole.plan.l1_ratio:
         step = decades / (max(RULES.l1_thetas, int(decades / step)) - 1)
     elif strategy.tuning.select == "average":
-        step = 1 / RULES.thetas_per_decade_to_average
+        step = span.stride / RULES.thetas_per_decade_to_average
     decades -= deepenings * math.log10(RULES.deepening)
     # The margin keeps a whole number of steps from turning on rounding error.
     thetas = span.top * 10 ** (-step * np.arange(-1, math.ceil(decades / step - 1e-6) + 1))

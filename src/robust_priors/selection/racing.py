@@ -45,8 +45,8 @@ def walk_to_the_turn(fold: HeldOut, grid: Grid) -> tuple[Grid, Heat]:
     return grid.take(reached), Heat.joined(heats)
 
 
-def still_running(grid: Grid, heats: list[Heat], sample: Sample) -> Flags:
-    """Mark the thetas that the remaining folds should fit. Each prior keeps its infinite one."""
+def without_the_hopeless(grid: Grid, heats: list[Heat], sample: Sample) -> tuple[Grid, list[Heat]]:
+    """Keep the thetas that are still worth fitting. Each prior keeps its infinite one."""
     totals = np.hstack([heat.totals for heat in heats])
     weights = np.concatenate([heat.weights for heat in heats])
     unseen_share = 1 - weights.sum() / sample.total_weight
@@ -54,7 +54,8 @@ def still_running(grid: Grid, heats: list[Heat], sample: Sample) -> Flags:
     # Whether a grid ends too soon shows in its last two thetas.
     kept[:-1] |= (kept & grid.is_last)[1:]
     # An exponential mean lets one row of a later fold cost the leader more than all so far.
-    return kept | (grid.thetas == np.inf) | sample.loss.has_log_link
+    kept |= (grid.thetas == np.inf) | sample.loss.has_log_link
+    return grid.take(kept), [heat.take(kept) for heat in heats]
 
 
 def _are_hopeless(

@@ -151,22 +151,31 @@ def _ordinary_range(values: Floats) -> tuple[float, float] | None:
             if last - first + 1 == len(values):
                 return None
             inside = values[first : last + 1]
-            gaps = (
-                values[first] - values[first - 1] if first else np.inf,
-                values[last + 1] - values[last] if last + 1 < len(values) else np.inf,
-            )
-            # So few cells tell no range, and the nearest one outside joins them. So it does if it
-            # is one of many that agree.
             if np.count_nonzero(inside != values[len(values) // 2]) >= RULES.fewest_in_range:
-                reach = RULES.outlier_gap * (inside[-1] - inside[0])
-                gaps = tuple(
-                    gap if gap <= reach * min(count, RULES.most_agreeing) else np.inf
-                    for gap, count in zip(gaps, (first, len(values) - 1 - last), strict=True)
-                )
-                if min(gaps) == np.inf:
-                    return float(inside[0]), float(inside[-1])
-            wider = (first - 1, last) if gaps[0] < gaps[1] else (first, last + 1)
+                return float(inside[0]), float(inside[-1])
+            # So few cells tell no range, and the nearest one outside joins them.
+            below = values[first] - values[first - 1] if first else np.inf
+            above = values[last + 1] - values[last] if last + 1 < len(values) else np.inf
+            wider = (first - 1, last) if below < above else (first, last + 1)
         first, last = wider
+
+
+def lone_outliers(found: Sequence[Outliers]) -> list[Outliers]:
+    """Return those that may be slips, and not one of many that agree, as a high dose's do."""
+    lone = []
+    for column, rows, values, low, high in found:
+        while values.size:
+            gap = RULES.outlier_gap * (high - low)
+            below, above = np.minimum(
+                [np.sum(values < low), np.sum(values > high)], RULES.most_agreeing
+            )
+            agrees = (low - gap * below <= values) & (values <= high + gap * above)
+            if not agrees.any():
+                lone.append(Outliers(column, rows, values, low, high))
+                break
+            low, high = min(low, values[agrees].min()), max(high, values[agrees].max())
+            rows, values = rows[~agrees], values[~agrees]
+    return lone
 
 
 def scored_rows(sample: Sample, outliers: Sequence[Outliers] | None) -> Flags:

@@ -34,7 +34,7 @@ class Scores(NamedTuple):
 
 
 def score(candidate: Candidate, scored: Flags) -> Scores:
-    """Cross-validate on the rows that are `scored`, and fit all rows at the thetas that are left."""
+    """Cross-validate on the rows that are `scored`, and fit all rows at the thetas left."""
     strategy, whole = candidate.strategy, candidate.learn_whole()
     may_deepen = strategy.tuning.thetas is None
     for deepenings in range(1 + RULES.most_deepenings):
@@ -64,12 +64,18 @@ def cross_validate(
     candidate: Candidate, whole: Training, grid: Grid, scored: Flags
 ) -> tuple[Grid, Losses]:
     """Return the thetas that every fold scored, which only a race makes fewer, and their losses."""
+    if not candidate.strategy.folds.splits:
+        return grid, Losses.unknown()
+    if candidate.strategy.scorer == "batch":
+        return grid, score_in_a_batch(candidate, whole, grid, scored)
+    return _fold_by_fold(candidate, whole, grid, scored)
+
+
+def _fold_by_fold(
+    candidate: Candidate, whole: Training, grid: Grid, scored: Flags
+) -> tuple[Grid, Losses]:
     strategy = candidate.strategy
     splits, is_race = strategy.folds.splits, strategy.scorer == "race"
-    if not splits:
-        return grid, Losses.unknown()
-    if strategy.scorer == "batch":
-        return grid, score_in_a_batch(candidate, whole, grid, scored)
     single_turn = is_race and racing.has_single_turn(whole)
 
     def hold_out(split: Split) -> HeldOut:
@@ -84,16 +90,15 @@ def cross_validate(
     if single_turn:
         grid, first = racing.walk_to_the_turn(hold_out(splits[0]), grid)
         heats.append(first)
-    while True:
+    while len(heats) < len(splits):
         if is_race and heats:
-            kept = racing.still_running(grid, heats, whole.sample)
-            grid, heats = grid.take(kept), [heat.take(kept) for heat in heats]
-        ahead = splits[len(heats) :]
-        if not ahead:
-            return grid, Losses.of(heats)
-        if is_race:
-            ahead = ahead[: _FOLDS_PER_ROUND if heats else 1]
+            grid, heats = racing.without_the_hopeless(grid, heats, whole.sample)
+        # A race stops to drop thetas after its first fold, and then after each round.
+        ahead = splits[len(heats) :][: (_FOLDS_PER_ROUND if heats else 1) if is_race else None]
         found = parallel_map(score_fold, ahead, strategy.tuning.n_jobs)
         if strategy.shows_progress:
             found = with_progress(found, len(ahead), "Cross-validating")
         heats += found
+    if is_race:
+        grid, heats = racing.without_the_hopeless(grid, heats, whole.sample)
+    return grid, Losses.of(heats)

@@ -16,6 +16,8 @@ Scorer: TypeAlias = Literal["folds", "race", "batch"]
 _LONG_FIT = 3_000_000
 # Below this many cells, the many small factorisations of curves are slower on BLAS's threads.
 _THREADED_CELLS = 500_000
+# The forms that bend have about this many columns for each of the table's.
+_CURVED_WIDTH = 10
 # From this many rows to a column, a large table's folds are quicker to get from Gram matrices.
 _TALL = 20
 # A held-out loss is uncertain in its second or third digit, so costly folds need not give seven.
@@ -39,7 +41,6 @@ class Strategy:
     folds: Folds
     tuning: Tuning
     scorer: Scorer
-    thinned: bool  # whether the default grids are the sparing ones of a large table
     fold_looseness: float  # by how much a fold's tolerance exceeds that of the fit on all rows
     shows_progress: bool
     one_blas_thread: bool
@@ -51,15 +52,15 @@ class Strategy:
         """Choose it. Only an average over the default grids takes any shortcut."""
         (n_rows, n_columns), loss = sample.X.shape, sample.loss
         cells, gaussian = n_rows * n_columns, loss.is_quadratic
-        large = cells >= RULES.large_table
+        large = cells * (_CURVED_WIDTH if curved else 1) >= RULES.large_table
         usual = tuning.thetas is None and tuning.select == "average" and plan.is_ridge
-        thinned = usual and cells * (1 if gaussian else len(loss.y)) >= RULES.large_table
+        costly = usual and cells * (1 if gaussian else len(loss.y)) >= RULES.large_table
         scorer: Scorer = "folds"
         if usual and not curved and _has_closed_form(sample, plan):
             whole = folds.dealt and folds.longest <= RULES.rows_left_out_together
             if whole or (folds.random and not (large and n_rows >= _TALL * n_columns)):
                 scorer = "batch"
-        elif thinned and folds.random and not (curved or loss.couples_rows):
+        elif costly and folds.random and not (curved or loss.couples_rows):
             # A race pays where each theta takes a solve of its own.
             scorer = "folds" if gaussian and not sample.is_sparse else "race"
         looseness = _LOOSER_DESCENT if sample.is_sparse and not plan.is_ridge else _LOOSER
@@ -68,8 +69,7 @@ class Strategy:
             folds,
             tuning,
             scorer,
-            thinned,
-            fold_looseness=looseness if large or curved else 1.0,
+            fold_looseness=looseness if large else 1.0,
             shows_progress=sample.X.size >= _LONG_FIT,
             one_blas_thread=curved and cells < _THREADED_CELLS,
         )

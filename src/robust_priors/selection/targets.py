@@ -93,8 +93,8 @@ class _Block(_Targets):
         """Also mark the targets for which this is not what a search of their own would find."""
         sample, strategy, priors = self.sample, self.strategy, self.plan.priors
         irregular = np.zeros(len(sample.y), bool)
-        for prior in priors:
-            irregular |= isinstance(prior, Fixed) and prior.is_uneven
+        for each in priors:
+            irregular |= isinstance(each, Fixed) and each.is_uneven
         even = [replace(prior, se=None) if isinstance(prior, Fixed) else prior for prior in priors]
         self.plan = replace(self.plan, priors=even)
         whole, scored = self.learn_whole(), np.ones(len(sample.weights), bool)

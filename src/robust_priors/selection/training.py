@@ -67,12 +67,14 @@ class Plan:
 
     def widened(self, width: int) -> "Plan":
         """Return the plan for further columns, of which the user has said nothing."""
-        lower, upper = self.bounds or (None, None)
+        bounds = self.bounds
+        if bounds is not None:
+            bounds = padded(bounds[0], width, -np.inf), padded(bounds[1], width, np.inf)
         return replace(
             self,
             directions=padded(self.directions, width, 0.0),
             penalty_factor=padded(cast(Floats, self.penalty_factor), width, 1.0),
-            bounds=self.bounds and (padded(lower, width, -np.inf), padded(upper, width, np.inf)),
+            bounds=bounds,
         )
 
 

@@ -22,7 +22,7 @@ _PROBES, _COMPARED_CELLS = 15, 200_000
 _GLANCE_ROWS = 64
 # Near copies are told by columns of at least so many values. Of those it takes a few, and uses no
 # more than the most.
-_MANY_VALUES, _FEWEST_COLUMNS, _MOST_COLUMNS = 8, 4, 64
+_MANY_VALUES, _FEWEST_COLUMNS, _MOST_COLUMNS = 8, 4, 100
 _LINKED_ROWS = 500
 
 
@@ -115,7 +115,7 @@ def _alike_rows(X: Any, y: Floats, counts: Floats, *, grouped: bool) -> tuple[In
     n_classes = len(y) if len(y) > 1 and (y.sum(axis=0) == 1).all() else 1
     fewest = max(RULES.fewest_distinct, 3 * n_classes)
     if 2 * RULES.fewest_distinct <= n_rows <= RULES.most_rows_per_column * n_columns:
-        some = _dense(X[:, :: n_columns // (4 * _MOST_COLUMNS) + 1])
+        some = _dense(X[:, :: n_columns // _MOST_COLUMNS + 1])
         for find in (_visits, _near_rows):
             labels, columns = find(some) or (None, None)
             if labels is None or labels.max() + 1 < fewest:
@@ -128,7 +128,9 @@ def _alike_rows(X: Any, y: Floats, counts: Floats, *, grouped: bool) -> tuple[In
     labels = _equal_rows(X)
     if labels.max() + 1 < fewest or not _agree(y, labels, counts):
         return None
-    return (labels, True) if _twins_by_chance(X, y, labels, counts) < RULES.chance_of_a_twin else None
+    return (
+        (labels, True) if _twins_by_chance(X, y, labels, counts) < RULES.chance_of_a_twin else None
+    )
 
 
 def _agree(y: Floats, labels: Indices, counts: Floats) -> bool:
@@ -141,7 +143,10 @@ def _agree(y: Floats, labels: Indices, counts: Floats) -> bool:
     sums = np.array([np.bincount(labels, counts * values) for values in centred])
     means = sums / np.bincount(labels, counts)
     within = np.square(centred - means[:, labels]).sum(axis=0) @ counts / n_copies
-    return bool(within < RULES.variance_within_copies * np.square(centred).sum(axis=0) @ counts / counts.sum())
+    return bool(
+        within
+        < RULES.variance_within_copies * np.square(centred).sum(axis=0) @ counts / counts.sum()
+    )
 
 
 def _twins_by_chance(X: Any, y: Floats, labels: Indices, counts: Floats) -> float:
@@ -153,7 +158,9 @@ def _twins_by_chance(X: Any, y: Floats, labels: Indices, counts: Floats) -> floa
     others = _spaced(distinct, max(_COMPARED_CELLS // X.shape[1], _PROBES))
     table, chances = _dense(X[others]), []
     # Columns that put the rows in one order, as the powers of a dose do, are one piece of evidence.
-    columns = np.unique(_equal_rows(1.0 * table.argsort(axis=0, kind="stable").T), return_index=True)[1]
+    columns = np.unique(
+        _equal_rows(1.0 * table.argsort(axis=0, kind="stable").T), return_index=True
+    )[1]
     table, X = table[:, columns], X[:, columns]
     for row in _spaced(repeated, _PROBES):
         shares = np.maximum((table == _dense(X[[row]])).sum(axis=0), 1) / len(others)
@@ -186,7 +193,7 @@ def _visits(X: Floats) -> tuple[Indices, Indices] | None:
         probes = np.arange(n_probes) * n_rows // n_probes
         equal = X[probes, None] == X  # (probes, rows, columns)
         equal[np.arange(n_probes), probes] = False
-        nearest = equal[np.arange(n_probes), (equal @ np.ones(n_columns)).argmax(axis=1)]
+        nearest = equal[np.arange(n_probes), equal.sum(axis=2).argmax(axis=1)]
         # A subject may have come only once.
         columns = (3 * nearest.sum(axis=0) >= 2 * n_probes).nonzero()[0]
         if len(columns) < max(_FEWEST_COLUMNS, n_columns / 2):
@@ -202,7 +209,7 @@ def _near_rows(X: Floats) -> tuple[Indices, Indices] | None:
     columns = ((glance[1:] != glance[:-1]).sum(axis=0) + 1 >= _MANY_VALUES).nonzero()[0]
     if len(columns) < _FEWEST_COLUMNS:
         return None
-    Z = X[:, _spaced(columns, _MOST_COLUMNS)]
+    Z = X[:, columns]
     Z -= Z.sum(axis=0) / n_rows
     Z /= np.sqrt(np.einsum("ij,ij->j", Z, Z) / n_rows)
     squares = np.einsum("ij,ij->i", Z, Z)
@@ -224,12 +231,14 @@ def _near_rows(X: Floats) -> tuple[Indices, Indices] | None:
         scipy.sparse.csr_array(squared_distances(slice(start, start + _LINKED_ROWS)) <= reach)
         for start in range(0, n_rows, _LINKED_ROWS)
     ]
-    _, labels = scipy.sparse.csgraph.connected_components(scipy.sparse.vstack(links), directed=False)
+    _, labels = scipy.sparse.csgraph.connected_components(
+        scipy.sparse.vstack(links), directed=False
+    )
     return (labels, columns) if _are_even(labels) else None
 
 
 def _are_even(labels: Indices) -> bool:
-    """The crowded end of skewed columns makes one large set, and leaves many rows alone."""
+    """Tell subjects from the crowded end of skewed columns: one large set, and many lone rows."""
     sizes = np.bincount(labels)
     small = sizes.max() <= 2 * len(labels) / RULES.fewest_distinct
     return bool(small and 4 * np.sum(sizes == 1) <= len(labels))

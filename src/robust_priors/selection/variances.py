@@ -1,8 +1,8 @@
 """The one learner of prior variances: how far each block of coefficients may stray.
 
-A coefficient's prior variance, over that of the noise, is a starting value times one factor for each
-block that it is in. Blocks may overlap. MacKay's empirical Bayes update moves each factor toward
-what its coefficients show, and a prior holds it near 1.
+A coefficient's prior variance, over that of the noise, is a starting value times one factor for
+each block that it is in. Blocks may overlap. MacKay's empirical Bayes update moves each factor
+toward what its coefficients show, and a prior holds it near 1.
 
 The learner sees the rows only through a `Posterior`, so a design with structure can bring its own
 linear algebra.
@@ -76,7 +76,7 @@ def dense_posterior(rows: Floats, response: Floats, n_observations: float) -> Po
             root = _inverse_root(gram * sd * sd[:, None])
             coef = sd * ((root @ (sd * scores)) @ root)
             determined = np.maximum(1 - np.einsum("ij,ij->j", root, root), 0)
-        noise = (total - coef @ scores) / max(n_observations - 1, 1)
+        noise = (total - float(coef @ scores)) / max(n_observations - 1, 1)
         return Moments(coef, determined, max(noise, 1e-12 * total) or 1.0)
 
     return moments

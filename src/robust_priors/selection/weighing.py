@@ -42,8 +42,8 @@ def combine(scores: Sequence[Scores], sample: Sample, outliers: Sequence[Outlier
         for each in scores
         for name in each.candidate.plan.prior_names
     ]
-    shares = np.bincount(grid.prior_of, weights)
-    shares /= shares.sum()
+    totals = np.bincount(grid.prior_of, weights)
+    shares = totals / totals.sum()
     limited = losses.hit_iteration_limit
     matters = weights + grid.beliefs / grid.beliefs.sum() if tuning.thetas is None else 1.0
     results = {

@@ -29,7 +29,7 @@ class _Designs(Design):
 
 
 def stacked_problem(whole: LeastSquares, weights: Floats, tests: list[Indices]) -> LeastSquares:
-    """Return the problems without each of the `tests`. `whole` is dense, centred and uncompressed."""
+    """Return the problems without each of the `tests`. `whole` is dense and uncompressed."""
     rows, is_trained = whole.design.rows, np.ones((len(tests), len(weights)))
     for fold, test in enumerate(tests):
         is_trained[fold, test] = 0.0
