@@ -1,7 +1,5 @@
 """Flags that several commands share."""
 
-import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +7,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from cyclopts import Group, Parameter, validators
 
-from robust_priors._messages import InputError, suggestion
+from robust_priors._messages import InputError
+from robust_priors.tables.voice import Voice
 
 TablePath: TypeAlias = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 Names: TypeAlias = Annotated[list[str] | None, Parameter(consume_multiple=True)]
@@ -44,16 +43,9 @@ class Reading:
 
     def codes(self, columns: Sequence[str]) -> dict[str, list[str]]:
         """Return the codes for missing in each of a table's columns."""
-        from robust_priors.tables.features import ColumnNames
+        from robust_priors.tables.conventions import missing_codes
 
-        names, codes = ColumnNames(columns), defaultdict(list)
-        for entry in self.na or ():
-            position, code = names.split(entry) or (0, None)
-            if code is None and re.match(r"\w.*=", entry):
-                raise InputError(f"--na {entry!r} names no column. {suggestion(entry, columns)}")
-            for name in columns if code is None else [columns[position]]:
-                codes[name].append(entry if code is None else code)
-        return dict(codes)
+        return missing_codes(self.na, columns, Voice.FLAGS)
 
     @property
     def conventions(self) -> dict[str, Any]:

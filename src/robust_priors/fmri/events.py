@@ -43,7 +43,7 @@ class Events:
 def read_events(events: Any, trials: Any) -> Events:
     """Read a path or DataFrame. `trials` chooses rows, as `trial_betas` describes."""
     if isinstance(events, str | os.PathLike):
-        table = read_table(Path(events), ["onset", "duration"], verbatim=None)
+        table = read_table(Path(events), ["onset", "duration"], verbatim=None, voice=None)
         table = replace(table, cells=table.cells.apply(_typed))
     else:
         cells = pd.DataFrame(events).rename(columns=str).reset_index(drop=True)

@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 def read_matrix(path: Path) -> pd.DataFrame:
     """Read a file that may be gzipped, and may lack a header, as motion estimates often do."""
     source, data = read_bytes(path)
-    table = read_delimited(data, source, Expected(()), _is_header)
+    table = read_delimited(data, source, Expected((), voice=None), _is_header)
     # Unnamed columns are row numbers, or follow a trailing separator.
     named = [name != "" and not str(name).startswith("Unnamed: ") for name in table.cells.columns]
     # A line of nothing but separators is a scan, unlike a blank one.

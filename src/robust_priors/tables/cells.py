@@ -17,6 +17,7 @@ from robust_priors.tables.labels import (
     MISSING,
     answer_key,
     is_missing_mark,
+    label_key,
     number_key,
     real_labels,
 )
@@ -28,6 +29,7 @@ from robust_priors.tables.table import (
     holds_numbers,
     holds_times,
 )
+from robust_priors.tables.voice import Voice
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
 
@@ -95,9 +97,8 @@ class Cells:
         self.refuse(name, ~dates.looks_dated(text), "is not a date", remedy)
         day_first = self._has_day_first(name, dates.day_and_month(text), day_first)
         century = self._century(name, text, century)
-        times = dates.parsed(text, day_first=bool(day_first), century=century)
-        self.refuse(name, times.isna(), "is not a date")
-        days = pd.Series(dates.as_days(times), text.index)
+        days = dates.parsed(text, day_first=bool(day_first), century=century)
+        self.refuse(name, days.isna(), "is not a date")
         return Dates(self.spellings(name).by_row(days), day_first)
 
     def labels(self, name: str) -> pd.Series:
@@ -127,9 +128,8 @@ class Cells:
             numbers = pd.to_numeric(pd.Series(list(map(number_key, codes))), errors="coerce")
             return column.mask(column.isin(numbers))
         if holds_times(column):
-            days = dates.as_days(
-                pd.to_datetime(pd.Series(codes), format="ISO8601", errors="coerce")
-            )
+            text = pd.Series(codes, dtype="string")
+            days = dates.parsed(text[text.str.match(r"\d{4}-")], day_first=False, century=None)
             return column.mask(np.isin(dates.as_days(column), days))
         keys = set(map(number_key, codes))
         return column.mask(
@@ -141,6 +141,17 @@ class Cells:
         labels = self.table.value_labels.get(name, {})
         ordered = sorted(labels, key=lambda code: (isinstance(code, str), code))
         return {str(code).removesuffix(".0"): str(labels[code]).strip() for code in ordered}
+
+    def in_code_order(self, name: str, labels: Collection[str]) -> list[str]:
+        """Sort a column's labels: by their codes if they have any, and else by their keys."""
+        codes = {label: code for code, label in self.codes(name).items()}
+        # Sorting by key puts "yes" after "no", and sets letter case aside.
+        by_key = sorted(labels, key=lambda label: (label_key(label), label))
+        if not codes:
+            return by_key
+        # A code that has no label is spelled as itself, and takes its place among the others.
+        code_type = float if holds_numbers(self.table.cells[name]) else str
+        return sorted(by_key, key=lambda label: code_type(codes.get(label, label)))
 
     def spellings(self, name: str) -> Spellings:
         """Return a column as text, with any value labels in place of their codes."""
@@ -215,10 +226,17 @@ class Cells:
 
     @property
     def _levels_remedy(self) -> str:
-        return "name the column in --categorical" if self.table.has_flags else "make it a category"
+        if self.table.has_flags:
+            return f"name the column in {self.table.voice.option('categorical')}"
+        return "make it a category"
 
-    def _settled_by(self, flags: str, kind: str) -> str:
-        return f"Say {flags}" if self.table.has_flags else f"Convert the column to {kind} first"
+    def _settled_by(self, kind: str, option: str, *values: object) -> str:
+        """Say what answers a question about a column that is to hold a `kind` of value."""
+        spelled = self.table.voice.option(option, *values)
+        if self.table.has_flags:
+            return f"Say {spelled}"
+        hint = f" (read_table does, given {spelled})" * (self.table.voice is Voice.KEYWORDS)
+        return f"Convert the column to {kind} first{hint}"
 
     def _values(self, name: str) -> "pd.Series[str]":
         """Return the spellings in a column of numbers or dates, apart from the marks of gaps."""
@@ -271,7 +289,8 @@ class Cells:
         text = numerals.bare(text)
         remedy = None
         if self.table.has_flags:
-            remedy = f"Correct it, name it in --na if it marks a gap, or {self._levels_remedy}"
+            na = self.table.voice.option("na")
+            remedy = f"Correct it, name it in {na} if it marks a gap, or {self._levels_remedy}"
         self.refuse(name, ~numerals.looks_numeric(text), "is not a number", remedy)
         comma = self._has_decimal_comma(name, text)
         fits = text.str.fullmatch(numerals.WITH_COMMA if comma else numerals.WITH_POINT)
@@ -283,19 +302,21 @@ class Cells:
         commas = text.str.contains(",", regex=False)
         if self.decimal or not self.has_thousands:
             return self.decimal == "," if self.decimal else bool(commas.any())
-        if not (commas | text.str.contains(".", regex=False)).any():
+        points = text.str.contains(".", regex=False)
+        if not (commas | points).any():
             return False
-        remedy = self._settled_by("--decimal . or ,", "numbers")
+        remedy = self._settled_by("numbers", "decimal", ".", ",")
         decimals = self.decimals
         doubted = "," not in (decimals.likely, self.earlier_decimal) or decimals.has_points
         if self.may_hold_lists and doubted and decimals.may_list_options(text):
-            remedy = f"{self._settled_by('--decimal ,', 'numbers')}, or {self._levels_remedy}"
+            remedy = f"{self._settled_by('numbers', 'decimal', ',')}, or {self._levels_remedy}"
             self.refuse(name, commas, "may be a fraction or a list of answers", remedy)
         if lean := numerals.comma_lean(text):
             return lean > 0
         mark = decimals.shown or self.earlier_decimal or decimals.likely
         if mark is None:
-            self.refuse(name, commas, "may be a fraction or thousands", remedy)
+            asks = self.table.has_flags and decimals.may_group_by_points(text)
+            self.refuse(name, commas | (points & asks), "may be a fraction or thousands", remedy)
         return mark == ","
 
     def _has_day_first(self, name: str, parts: pd.DataFrame, earlier: bool | None) -> bool | None:
@@ -307,7 +328,7 @@ class Cells:
         if day_first is None:
             day_first = earlier if earlier is not None else (parts["mark"] == ".").all() or None
         if day_first is None:
-            remedy = self._settled_by("--day-first or --no-day-first", "dates")
+            remedy = self._settled_by("dates", "day_first", True, False)
             self.refuse(name, first != second, "may start with the day or the month", remedy)
         self.refuse(name, (second if day_first else first) > 12, "has no such month")
         return None if day_first is None else bool(day_first)
@@ -322,7 +343,7 @@ class Cells:
         if len(full := text.drop(years.index).str.extract(r"(\d{4})")[0].dropna().astype(int)):
             century = (int(full.min()) + int(full.max())) // 2 - 49
         elif (century := dates.evident_century(years)) is None:
-            remedy = self._settled_by("--earliest-year YEAR", "dates")
+            remedy = self._settled_by("dates", "earliest_year", 1925) + ", for example"
             self.refuse(name, years >= 0, "may lie in either of two centuries", remedy)
         read = century + (years - century) % 100
         logging.getLogger(__name__).warning(

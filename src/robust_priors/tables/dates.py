@@ -1,7 +1,10 @@
 """How dates are spelled in cells."""
 
+import re
+
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from robust_priors._typing import Floats
 
@@ -20,6 +23,10 @@ _SHORT_YEAR = rf"(?i)^({_BEFORE_YEAR})(\d\d)({_TIME})$"
 _CLEAR_GAP, _CLEARER_BY = 20, 3
 # They are placed to end before this year. A fixed one keeps results from changing with the day.
 _LATEST_YEAR = 2040
+# The calendar repeats itself after so many years and days. pandas 2 parses only the years from 1678
+# to 2261, so any other is parsed as its twin in the cycle from this year on.
+_CYCLE_YEARS, _CYCLE_DAYS, _CYCLE_START = 400, 146_097, 1800
+_MILLISECONDS_A_DAY = 86_400_000
 
 
 def looks_dated(text: "pd.Series[str]") -> "pd.Series[bool]":
@@ -53,11 +60,13 @@ def evident_century(years: "pd.Series[int]") -> int | None:
 
 def century_around(days: Floats) -> int:
     """Return the first of the hundred years that have some days since 1970 in their middle."""
-    return int(1970 + (np.nanmin(days) + np.nanmax(days)) / 2 // 365.2425 - 49)
+    # A date such as 9999-12-31 stands for "not yet", and tells nothing of the others' century.
+    near = days[np.abs(days - np.nanquantile(days, 0.5, method="lower")) < _CYCLE_DAYS]
+    return int(1970 + (near.min() + near.max()) / 2 // 365.2425 - 49)
 
 
 def parsed(text: "pd.Series[str]", *, day_first: bool, century: int | None) -> pd.Series:
-    """Return times in UTC, NaT where there is none. Two-digit years lie from the year `century`."""
+    """Return days since 1970, NaN where there is no date. Two-digit years lie from `century` on."""
     text = text.copy()
     if century is not None:
         parts = text.str.extract(_SHORT_YEAR).dropna(subset=1)
@@ -65,15 +74,27 @@ def parsed(text: "pd.Series[str]", *, day_first: bool, century: int | None) -> p
         text[parts.index] = parts[0] + years.astype("string") + parts[2].fillna("")
     if day_first:
         text = text.str.replace(r"^(\d{1,2})[/.-](\d+)[/.-]", r"\2/\1/", regex=True)
-    return pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
+    full_years = text.str.extract(r"(\d{4})")[0].astype(float).fillna(_CYCLE_START)
+    cycles = (full_years - _CYCLE_START) // _CYCLE_YEARS
+    text[cycles != 0] = text[cycles != 0].str.replace(r"\d{4}", _twin_year, n=1, regex=True)
+    times = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
+    return cycles * _CYCLE_DAYS + as_days(times)
+
+
+def _twin_year(year: re.Match[str]) -> str:
+    return str(_CYCLE_START + (int(year[0]) - _CYCLE_START) % _CYCLE_YEARS)
 
 
 def as_days(times: pd.Series) -> Floats:
     """Return days since 1970-01-01. A time without a zone is taken to be in UTC."""
-    days = (
-        pd.to_datetime(times, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
-    ) / pd.Timedelta(days=1)
-    return days.to_numpy(dtype=float, na_value=np.nan)
+    # NumPy keeps the column's own unit, where pandas 2 would overflow in nanoseconds.
+    in_utc = pd.to_datetime(times, utc=True).dt.tz_localize(None).to_numpy()
+    return (in_utc - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+
+
+def as_times(days: Floats) -> NDArray[np.datetime64]:
+    """Return days since 1970 as times, in milliseconds so that the year 9999 fits."""
+    return np.rint(days * _MILLISECONDS_A_DAY).astype("datetime64[ms]")
 
 
 def date_text(days: float) -> str:

@@ -50,6 +50,14 @@ class DecimalEvidence:
         options = {str(option) for options in lists for option in options}
         return len(lists) > 1 and 2 * len(options.intersection(text)) > len(options)
 
+    def may_group_by_points(self, text: "pd.Series[str]") -> bool:
+        """Tell whether to doubt a column in which each point could mark thousands, as in 1.456.
+
+        Semicolons are the separator of countries that write so. Elsewhere it takes a number such as
+        667 beside it, which would be a strange neighbour for a fraction.
+        """
+        return self.table.separator == ";" or bool(text.str.fullmatch(r"-?[1-9]\d\d").any())
+
     @cached_property
     def _n_with_fractions(self) -> int:
         """The columns that a text file's parser has read with a decimal point."""

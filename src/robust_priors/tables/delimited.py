@@ -16,7 +16,7 @@ import pandas as pd
 from robust_priors._messages import InputError
 from robust_priors.tables import limits
 from robust_priors.tables.layout import HEADER_SEARCH_ROWS, count_names, header_row
-from robust_priors.tables.numerals import bare, comma_lean, option_lists
+from robust_priors.tables.numerals import bare, comma_lean, option_lists, shows_point
 from robust_priors.tables.table import Expected, Mark, Table
 
 _SEPARATORS = ",;\t|"
@@ -67,8 +67,10 @@ def read_delimited(
         encoding = expected.encoding or _detect_encoding(data, source)
         text = _locate(_Text(data, encoding, source), expected.names)
         text = replace(text, named=is_header(text.sample()[0]))
-        # A comma that separates nothing may be a decimal mark, and then "1.234" is no fraction.
-        doubtful = text.separator != "," and (b"," in data or expected.earlier_decimal == ",")
+        # Unless commas separate the cells, one may be the decimal mark, and "1.234" no fraction.
+        doubtful = text.separator != "," and (
+            b"," in data or expected.earlier_decimal == "," or _may_group_by_points(text)
+        )
         mark = expected.decimal or (_evident_mark(text) if doubtful else ".")
         if mark is None or mark == text.separator:
             # Every cell stays text, from which `Cells` reads the numbers.
@@ -80,7 +82,9 @@ def read_delimited(
             # A row of nothing but NA is data, unlike a blank one, so it must stay text.
             cells = _parse(text, decimal, expected, [""])
     except (UnicodeError, LookupError) as error:
-        raise InputError(f"Cannot read {source}: {error}. Name its --encoding.") from error
+        voice = expected.voice
+        remedy = f"Name its encoding in {voice.option('encoding')}" if voice else "Save it as UTF-8"
+        raise InputError(f"Cannot read {source}: {error}. {remedy}.") from error
     except csv.Error as error:
         raise InputError(f"Cannot read {source} as a table: {error}.") from error
     return Table(source, cells, text.separator, mark if doubtful else None)
@@ -135,6 +139,15 @@ def _separator(lines: Sequence[str], source: str) -> str:
             f"Cannot tell which of {candidates!r} separates the columns of {source}: "
             "its rows do not hold equally many of any."
         ) from error
+
+
+def _may_group_by_points(text: _Text) -> bool:
+    """Tell a file with a point before three digits, unless its first rows show a decimal point."""
+    cells = itertools.chain.from_iterable(text.sample()[1:])
+    if any(shows_point(cell) for cell in cells if "." in cell):
+        return False
+    # In UTF-16 a zero byte lies between the characters.
+    return bool(re.search(rb"\.(\0?\d){3}", text.data))
 
 
 def _evident_mark(text: _Text) -> Mark | None:

@@ -30,5 +30,5 @@ def check_levels(n_levels: int, column: str) -> None:
     if n_levels > MAX_LEVELS:
         raise InputError(
             f"Column {column!r} has {n_levels:,} levels; the limit is {MAX_LEVELS:,}. "
-            "Leave it out with --drop."
+            "Drop the column, or merge its rare levels."
         )

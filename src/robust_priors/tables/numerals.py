@@ -1,5 +1,7 @@
 """How numbers are spelled in cells."""
 
+import re
+
 import pandas as pd
 
 _ORNAMENTS = "[$€£¥%'\N{RIGHT SINGLE QUOTATION MARK}]"
@@ -26,6 +28,11 @@ def looks_numeric(text: "pd.Series[str]") -> "pd.Series[bool]":
 def comma_lean(text: "pd.Series[str]") -> int:
     """Count the cells that are numbers only with a decimal comma, less those only with a point."""
     return int(text.str.fullmatch(WITH_COMMA).sum() - text.str.fullmatch(WITH_POINT).sum())
+
+
+def shows_point(cell: str) -> bool:
+    """Tell a cell that is a number only with a decimal point, as 1.5 is and 1.500 is not."""
+    return bool(re.fullmatch(WITH_POINT, cell)) and not re.fullmatch(WITH_COMMA, cell)
 
 
 def looks_censored(text: "pd.Series[str]") -> "pd.Series[bool]":

@@ -43,7 +43,7 @@ def is_identifier(cells: Cells, name: str) -> bool:
     return bool(suspect and values.nunique() > _DISTINCT_SHARE_OF_AN_IDENTIFIER * values.count())
 
 
-def subject_columns(cells: Cells, names: Sequence[str], target: str) -> list[str]:
+def subject_columns(cells: Cells, names: Sequence[str], target: str | None) -> list[str]:
     """Return the columns among `names` that name a subject of several rows, the likeliest first."""
     found = {}
     for name in names:
@@ -55,7 +55,9 @@ def subject_columns(cells: Cells, names: Sequence[str], target: str) -> list[str
         plain = surely and not _ALSO_COUNTED.fullmatch(name)
         fewest = _FEWEST_SUBJECTS if plain else _FEWEST_UNNAMED_SUBJECTS
         repeats = fewest <= n_subjects <= _DISTINCT_SHARE_OF_AN_IDENTIFIER * values.count()
-        if repeats and _is_whole(values) and (named or _fixes(values, cells.column(target))):
+        if not (repeats and _is_whole(values)):
+            continue
+        if named or (target is not None and _fixes(values, cells.column(target))):
             found[name] = surely, n_subjects
     ranked = sorted(found, key=found.__getitem__, reverse=True)
     # Beside the subject's own column, another such as a hospital's is an ordinary predictor.

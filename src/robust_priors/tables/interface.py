@@ -1,0 +1,229 @@
+"""`read_table`: a file as a data frame, to which an estimator fits the command's model."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from robust_priors._messages import InputError, check_choice
+from robust_priors.tables.cells import Cells
+from robust_priors.tables.conventions import Conventions, as_words
+from robust_priors.tables.dates import as_times
+from robust_priors.tables.labels import level_matcher
+from robust_priors.tables.scales import off_the_scale
+from robust_priors.tables.table import Mark, holds_times
+from robust_priors.tables.target import doubt_about_order, read_events, read_target, with_order
+from robust_priors.tables.usable import ColumnUse, usable_part
+from robust_priors.tables.voice import Voice
+
+# Floats hold every whole number below this one.
+_EXACT_WHOLE = 2.0**53
+
+_notices = logging.getLogger(__name__)
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    target: str | None = None,
+    *,
+    encoding: str | None = None,
+    decimal: Mark | None = None,
+    day_first: bool | None = None,
+    earliest_year: int | None = None,
+    na: Any = None,
+    categorical: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] | None = None,
+    keep: str | Sequence[str] | None = None,
+    missing: Literal["impute", "drop", "error"] = "impute",
+    positive: Any = None,
+    order: Sequence[Any] | None = None,
+    event: str | None = None,
+    strata: str | None = None,
+    offset: str | None = None,
+    exposure: str | None = None,
+    sample_weight: str | None = None,
+    groups: str | None = None,
+) -> pd.DataFrame:
+    """Read a file by the command's rules, and log whatever is left out or respelled.
+
+    Parameters
+    ----------
+    path : str or path
+        A CSV, TSV, xlsx, Parquet, SPSS, Stata or SAS file.
+    target : str, optional
+        The column to predict. It tells the header from any titles above it, and rows without it are
+        dropped. With no target, as for rows to predict, empty and constant columns stay.
+    encoding : str, optional
+        The text encoding, if it is not Unicode or Windows-1252.
+    decimal : {".", ","}, optional
+        The decimal mark.
+    day_first : bool, optional
+        Whether 01/02/2024 is the first of February.
+    earliest_year : int, optional
+        The year from which two-digit years count.
+    na : code, list or dict, optional
+        Codes that mark an empty cell: `[999, "refused"]` in all columns, `{"age": 999}` or
+        `"age=999"` in one.
+    categorical : str or list of str, optional
+        Columns to take as labels, exactly as they are spelled.
+    drop, keep : str or list of str, optional
+        Columns to leave out; and columns that stay even if they look like identifiers.
+    missing : {"impute", "drop", "error"}, default "impute"
+        Whether empty predictor cells stay, for a model with `missing="impute"`, lose their rows, or
+        are refused.
+    positive : optional
+        The class of the target, or the value of `event`, that becomes 1. All others become 0.
+    order : list, optional
+        The classes of an ordinal target, from lowest to highest.
+    event, strata, offset, exposure : str, optional
+        Columns with these roles. Rows without them are dropped, and `event` becomes 1 or 0.
+    sample_weight, groups : str, optional
+        Columns with these roles, which stay whatever they look like.
+
+    Returns
+    -------
+    DataFrame
+        The target, the predictors and the columns with roles, in the file's order. They hold
+        numbers, times or a `category`, which is ordered by the codes of any value labels.
+        Identifiers are no columns. Unless `groups` is given, one that repeats becomes the index.
+
+    Raises
+    ------
+    InputError
+        If the cells leave a question open. The message names the keyword that answers it.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "study.csv")
+    ...     lines = ["Ward 3", "dose;smoker;stay", "0,5;yes;3", "1,5;no;999", "2;no;1.204"]
+    ...     _ = path.write_text(os.linesep.join(lines), newline="")
+    ...     read_table(path, target="stay", na=999)
+       dose smoker  stay
+    0   0.5    yes     3
+    1   2.0     no  1204
+    """
+    check_choice("missing", missing, ["impute", "drop", "error"])
+    _check_outcome(target, event, positive, order)
+    stated = Conventions(
+        voice=Voice.KEYWORDS,
+        encoding=encoding,
+        decimal=decimal,
+        day_first=day_first,
+        earliest_year=earliest_year,
+        na=na,
+        categorical=as_words(categorical),
+    )
+    use = ColumnUse(
+        target=target,
+        required=list(filter(None, [event, strata, offset, exposure])),
+        sample_weight=sample_weight,
+        groups=groups,
+        drop=as_words(drop),
+        keep=[*as_words(keep), *stated.categorical],
+        missing=missing,
+    )
+    roles = list(filter(None, [target, *use.required, sample_weight, groups]))
+    cells = stated.read(Path(path).expanduser(), roles or [*use.drop, *use.keep])
+    cells, predictors, subject = usable_part(cells, use)
+
+    find, label = cells.table.find, None if positive is None else str(positive)
+    given: dict[str, Any] = {}
+    if event:
+        given[find(event)] = read_events(cells, find(event), label).astype(int)
+    elif target:
+        given[find(target)] = _target(cells, find(target), label, as_words(order))
+    if subject and groups:
+        cells.require(subject, ~cells.gaps(subject).to_numpy(), "names no group")
+        given[subject] = _subjects(cells, subject)
+    shown = {*predictors, *map(find, roles)}
+    columns = {
+        name: given[name] if name in given else _values(cells, name)
+        for name in cells.table.cells.columns
+        if name in shown
+    }
+    return pd.DataFrame(columns, _index(cells, None if groups else subject))
+
+
+def _check_outcome(target: Any, event: str | None, positive: Any, order: Any) -> None:
+    if not isinstance(target, str | None):
+        raise InputError(f"target names one column, not {target!r}. Name a status in event.")
+    if order is not None and (event or positive is not None):
+        raise InputError("order is for an ordinal target, which takes no event or positive.")
+    if not (target or event) and (order is not None or positive is not None):
+        raise InputError("order and positive describe the target. Name its column in target.")
+
+
+def _values(cells: Cells, name: str) -> Any:
+    """Return a column in a type that leaves the estimators nothing to interpret."""
+    kind = cells.kind(name)
+    if kind == "text":
+        return _categories(cells, name)
+    if kind == "date":
+        column = cells.column(name)
+        return column.array if holds_times(column) else as_times(cells.dates(name).days)
+    numbers = cells.numbers(name)
+    if (numbers % 1 == 0).all() and np.abs(numbers).max() < _EXACT_WHOLE:
+        return numbers.astype(bool if kind == "boolean" else np.int64)
+    return numbers
+
+
+def _categories(cells: Cells, name: str) -> pd.Categorical:
+    labels = cells.labels(name).array
+    cells.report_respellings(name)
+    levels = cells.in_code_order(name, labels.categories)
+    # A level that the file's own type declares stays even if no row holds it, as in the command.
+    if declared := list(cells.table.verbatim.get(name, ())):
+        match = level_matcher(levels)
+        levels = [level for level in declared if level in levels or match(level) is None]
+    graded = bool(cells.codes(name)) and not off_the_scale(cells, name)
+    return labels.set_categories(levels, ordered=graded)
+
+
+def _target(cells: Cells, name: str, positive: str | None, order: Sequence[str]) -> Any:
+    if positive is not None:
+        return read_target(cells, name, classify=True, positive=positive).values
+    if order:
+        ranked = with_order(cells, read_target(cells, name, classify=True, positive=None), order)
+        return pd.Categorical.from_codes(ranked.values, ranked.classes, ordered=True)
+    if doubt := doubt_about_order(cells, name):
+        _notices.warning("%s", doubt)
+    values = _values(cells, name)
+    classes = cells.in_code_order(name, values.unique()) if cells.kind(name) == "text" else []
+    if len(classes) == 2 and classes != sorted(classes):
+        _notices.warning(
+            "A classifier sorts its classes, so its coefficients will be for %r, where the "
+            "command's are for %r. To model the latter, say %s.",
+            *classes,
+            Voice.KEYWORDS.option("positive", classes[1]),
+        )
+    return values
+
+
+def _index(cells: Cells, subject: str | None) -> pd.Index:
+    """Hold a subject's identifier in the index, where no estimator takes it for a predictor."""
+    if subject is None:
+        return pd.RangeIndex(len(cells.table.cells))
+    _notices.warning(
+        "Column %r looks like an identifier, and became the index. To hold each one's rows out "
+        "together, fit with groups=X.index, or say %s both here and to fit.",
+        subject,
+        Voice.KEYWORDS.option("groups", subject),
+    )
+    return pd.Index(_subjects(cells, subject), name=subject)
+
+
+def _subjects(cells: Cells, name: str) -> Any:
+    """Return each row's subject. A row without one is a subject of its own, as in the command."""
+    labels, gaps = cells.labels(name), cells.gaps(name)
+    if cells.kind(name) == "number" and not gaps.any():
+        # Codes such as 1.1 and 1.10, or of twenty digits, would fall together as numbers.
+        numbers = _values(cells, name)
+        if len(np.unique(numbers)) == labels.nunique():
+            return numbers
+    return np.where(gaps, "row " + labels.index.astype(str), labels.astype(object))

@@ -1,0 +1,161 @@
+"""A table's target column: a quantity to regress on, or classes."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from robust_priors._messages import InputError, listing, suggestion
+from robust_priors._typing import Floats, Indices
+from robust_priors.tables.cells import Cells
+from robust_priors.tables.labels import answer_key, level_matcher, report_lone_labels
+from robust_priors.tables.scales import off_the_scale
+
+MAX_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Target:
+    """The target's values: numbers, positions in `classes`, or times beside events."""
+
+    name: str
+    values: NDArray[Any]
+    classes: NDArray[Any] | None = None  # with two, the positive one is second
+    family: str | None = None  # unless it is the default for such values
+
+
+def read_target(cells: Cells, name: str, *, classify: bool | None, positive: str | None) -> Target:
+    """Interpret a column without empty cells. Text, or two distinct values, make classes."""
+    kind = cells.kind(name)
+    if classify is None:
+        classify = (
+            kind in {"text", "boolean"} or positive is not None or _has_two_values(cells, name)
+        )
+    if not classify:
+        if positive is not None:
+            option = cells.table.voice.option("positive")
+            raise InputError(f"{option} names a class, but this is a regression.")
+        return Target(name, cells.numbers(name))
+
+    classes, codes = _classes(cells, name, numeric=kind == "number")
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise InputError(
+            f"Classification needs from 2 to {MAX_CLASSES} classes, but {name!r} has "
+            f"{len(classes):,} in {len(codes):,} rows: {listing(classes)}."
+        )
+    if len(classes) > 2:
+        report_lone_labels(name, classes[np.bincount(codes) == 1])
+    positive = positive and cells.codes(name).get(positive, positive)
+    return _with_positive(Target(name, codes, classes), classes, positive)
+
+
+def read_events(cells: Cells, name: str, positive: str | None) -> Floats:
+    """Return 1 for an event and 0 for none. Any other codes but yes and no need `positive`."""
+    codes, labels = cells.labels(name).factorize()
+    if positive is not None:
+        chosen = level_matcher(list(labels))(cells.codes(name).get(positive, positive))
+        if chosen is None:
+            raise InputError(
+                f"{name!r} has no {positive!r}, and so no event. {suggestion(positive, labels)}"
+            )
+        return 1.0 * (codes == chosen)
+    option = cells.table.voice.option("positive")
+    keys = np.array([answer_key(label) for label in labels])
+    if not set(keys) <= {"0", "1", "no", "yes"}:
+        raise InputError(
+            f"{name!r} holds {listing(sorted(labels))}. Name the value that marks an event with "
+            f"{option}; all others are taken as censored."
+        )
+    events = np.isin(keys, ["1", "yes"])
+    if not events.any():
+        raise InputError(f"{name!r} marks no event: every row is censored.")
+    if "cens" in name.lower():
+        raise InputError(
+            f"{name!r} may mark the censored rows rather than the events. Name the value that "
+            f"marks an event with {option}."
+        )
+    return 1.0 * events[codes]
+
+
+def with_order(cells: Cells, target: Target, order: Sequence[str] | None) -> Target:
+    """Put the classes in the given order. Numbers and labelled codes have one of their own."""
+    classes, name = np.asarray(target.classes), target.name
+    voice = cells.table.voice
+    option = voice.option("order")
+    if not order:
+        if cells.kind(name) == "text" and not cells.codes(name):
+            raise InputError(
+                f"List the classes of {name!r} in {option}, from lowest up: {listing(classes)}."
+            )
+        if doubt := doubt_about_order(cells, name):
+            raise InputError(doubt)
+        return target
+    # The classes are labels, unless so few of the codes have one that the column holds numbers.
+    match, codes = level_matcher(list(map(str, classes))), cells.codes(name)
+    twins = codes if cells.kind(name) == "text" else {label: code for code, label in codes.items()}
+    found = [match(twins.get(label, label)) for label in order]
+    ranking = [position for position in found if position is not None]
+    if lacking := [str(label) for position, label in enumerate(classes) if position not in ranking]:
+        raise InputError(
+            f"{option} leaves out {listing(lacking)}, which {name!r} holds. List every grade, and "
+            f"name any other answer in {voice.option('na')}."
+        )
+    if len(ranking) > len(classes):
+        raise InputError(f"{option} names a class of {name!r} twice.")
+    if None in found:
+        absent = [label for label, position in zip(order, found, strict=True) if position is None]
+        logging.getLogger(__name__).warning(
+            "No row of %r is %s, so the model lacks it.", name, listing(absent)
+        )
+    return Target(name, np.argsort(ranking)[target.values], classes[ranking])
+
+
+def doubt_about_order(cells: Cells, name: str) -> str | None:
+    """Ask about any labelled codes that would be taken for the highest or lowest grade."""
+    if not (doubted := off_the_scale(cells, name)):
+        return None
+    voice = cells.table.voice
+    shown = listing((f"{code} ({label})" for code, label in doubted.items()), quoted=False)
+    return (
+        f"{name!r} holds {shown}, which may be no grade of its scale. To drop those rows, say "
+        f"{voice.option('na', [f'{name}={code}' for code in doubted])}. To keep them, list all the "
+        f"classes in {voice.option('order')}, from lowest up."
+    )
+
+
+def _has_two_values(cells: Cells, name: str) -> bool:
+    values = cells.numbers(name)
+    others = values[values != values[0]]
+    return len(others) > 0 and bool((others == others[0]).all())
+
+
+def _classes(cells: Cells, name: str, *, numeric: bool) -> tuple[NDArray[Any], Indices]:
+    """Return the classes in order, and each row's position among them."""
+    if numeric:
+        classes, codes = np.unique(cells.numbers(name), return_inverse=True)
+        return classes.astype(int) if (classes % 1 == 0).all() else classes, codes
+    column = cells.labels(name)
+    cells.report_respellings(name)
+    # Value labels keep the order of their codes, so that a code of 1 is the positive class.
+    names = cells.in_code_order(name, column.dropna().unique())
+    return np.array(names, dtype=str), pd.Index(names).get_indexer(column)
+
+
+def _with_positive(target: Target, classes: NDArray[Any], positive: str | None) -> Target:
+    """Set the class `positive` against all others."""
+    if positive is None:
+        return target
+    chosen = level_matcher(list(map(str, classes)))(positive)
+    if chosen is None:
+        raise InputError(
+            f"{target.name!r} has no class {positive!r}. {suggestion(positive, classes)}"
+        )
+    if len(classes) == 2:
+        classes = classes[[1 - chosen, chosen]]
+    else:
+        classes = np.array([f"not {classes[chosen]}", str(classes[chosen])])
+    return Target(target.name, (target.values == chosen).astype(int), classes)
