@@ -7,6 +7,8 @@ import pytest
 from nibabel import cifti2, gifti
 from runs import AFFINE, SHAPE, as_image, assert_same_betas, make_run
 
+from robust_priors import InputError
+from robust_priors.batch.bids import bids_betas
 from robust_priors.fmri import trial_betas
 from robust_priors.fmri.bids import find_runs
 from robust_priors.fmri.matrices import read_matrix
@@ -209,11 +211,41 @@ def test_bids_goes_past_a_failed_run_and_resumes(run, study, tmp_path):
     assert json.loads((out / "dataset_description.json").read_text())["DatasetType"] == "derivative"
 
 
+def test_bids_in_python_tells_what_became_of_each_run(study, tmp_path):
+    (raw, expected), out = study, tmp_path / "out"
+    (raw / "sub-01/func/sub-01_task-a_run-01_events.tsv").write_text("onset\tduration\nsoon\t1\n")
+    first = bids_betas(str(raw), str(out), participant_label="01", report=False)
+    ((failed, reason),), ((done, betas),) = first.failed.items(), first.done.items()
+    assert ("run-1" in failed.name, "run-2" in done.name, first.skipped) == (True, True, {})
+    assert "'soon' is not a number" in reason
+    assert any(notice.endswith(reason) for notice in first.notices)
+    assert_same_betas(nibabel.load(betas).get_fdata().reshape(60, -1).T, expected[::-1])
+
+    kind = EVENTS["trial_type"].iloc[0]
+    second = bids_betas(raw, out, skip_existing=True, report=False, trials={"trial_type": kind})
+    assert (second.skipped, list(second.failed)) == ({done: "finished"}, [failed])
+    n_trials = [nibabel.load(path).shape[-1] for path in second.done.values()]
+    assert n_trials == [(EVENTS["trial_type"] == kind).sum()] * 2
+
+
+def test_bids_names_arguments_in_python_and_flags_in_the_command(run, study, tmp_path):
+    raw, out = study[0], tmp_path / "out"
+    with pytest.raises(InputError, match="Give derivatives= "):
+        bids_betas(raw, out, derivatives=tmp_path)
+    with pytest.raises(TypeError, match="Did you mean 'method'"):
+        bids_betas(raw, out, methods="lsa")
+    command = ["bids", raw, out, "participant"]
+    assert "Give --derivatives " in run(*command, "--derivatives", tmp_path, status=2).err
+    (raw / "derivatives/fmriprep/task-a_bold.json").write_text('{"RepetitionTime": 2000}')
+    assert {"Give t_r= " in reason for reason in bids_betas(raw, out).failed.values()} == {True}
+    assert "Give --t-r " in run(*command, status=1).err
+
+
 def test_bids_names_a_failure_that_has_no_message(run, study, tmp_path, monkeypatch):
     def exhaust(*_, **__):
         raise MemoryError
 
-    monkeypatch.setattr("robust_priors.fmri.participant.participant_betas", exhaust)
+    monkeypatch.setattr("robust_priors.batch.runs.participant_betas", exhaust)
     assert "Failed: MemoryError" in run("bids", study[0], tmp_path, "participant", status=1).err
 
 

@@ -7,8 +7,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from robust_priors._messages import InputError
-from robust_priors.cli.runs import Modelling, process_runs
+from robust_priors.batch.modelling import Modelling
+from robust_priors.cli.options import ModellingFlags
 from robust_priors.cli.terminal import printable, say
+from robust_priors.tables.voice import Voice
 
 
 def betas(
@@ -21,7 +23,7 @@ def betas(
     confounds: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     report: bool = True,
     n_jobs: int | None = None,
-    modelling: Modelling = Modelling(),
+    modelling: ModellingFlags = Modelling(),
 ) -> None:
     """Estimate one fMRI response for each trial of a run, or of a participant's runs.
 
@@ -46,6 +48,8 @@ def betas(
     n_jobs
         Threads for the voxels.
     """
+    from robust_priors.batch.runs import Processor
+    from robust_priors.fmri.sources import Source
     from robust_priors.io.betas import RunFiles
 
     if out.exists() and not out.is_dir():
@@ -57,12 +61,9 @@ def betas(
     runs, files = [(bold, events), *zip(more[::2], more[1::2], strict=True)], RunFiles.plain(out)
     if confounds and len(confounds) != len(runs):
         raise InputError(f"--confounds names {len(confounds)} file(s) for {len(runs)} run(s).")
-    sources = [
-        modelling.source(*run, confounds=confounds and confounds[k]) for k, run in enumerate(runs)
-    ]
-    result = process_runs(
-        sources, modelling, files, listed=bool(more), report=report, masks=mask or (), n_jobs=n_jobs
-    )
+    sources = [Source(*run, confounds and confounds[k]) for k, run in enumerate(runs)]
+    processor = Processor(modelling, Voice.FLAGS, report, n_jobs)
+    result = processor.process(sources, mask or (), files, listed=bool(more))
     for notice in result.notices:
         logging.getLogger(__name__).warning("%s", printable(notice))
     penalty = "" if result.theta is None else f" at theta {result.theta:.3g}"

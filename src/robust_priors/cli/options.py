@@ -8,12 +8,16 @@ from typing import Annotated, Any, Literal, TypeAlias
 from cyclopts import Group, Parameter, validators
 
 from robust_priors._messages import InputError
+from robust_priors.batch.modelling import Modelling
 from robust_priors.tables.voice import Voice
 
 TablePath: TypeAlias = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 Names: TypeAlias = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 Seed: TypeAlias = Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))]
 Switch: TypeAlias = Annotated[bool, Parameter(negative=())]
+ModellingFlags: TypeAlias = Annotated[
+    Modelling, Parameter(name="*", group=Group("The model", sort_key=2), consume_multiple=True)
+]
 
 
 @Parameter(name="*", group=Group("Reading the table", sort_key=3))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from robust_priors._messages import InputError, listing
+from robust_priors.tables.voice import Voice
 
 # Beside today's names, those of fMRIPrep's volumes before 1.2 and of its surfaces before 20.
 _VOLUME = re.compile(r"_bold(_space-[^_]+_preproc)?\.nii(\.gz)?$")
@@ -36,7 +37,7 @@ class BidsRun:
     raw: Path
     derivatives: Path
 
-    def inherited_timing(self) -> tuple[dict[str, Any], list[str]]:
+    def inherited_timing(self, voice: Voice) -> tuple[dict[str, Any], list[str]]:
         """Return the timing that the raw data and fMRIPrep's version tell, and any notice."""
         raw = _merged(_applicable(self.raw, self.folder, self.bold, "bold.json"))
         timing: dict[str, Any] = {
@@ -50,7 +51,8 @@ class BidsRun:
             return timing, []
         return timing | {"SliceTimingCorrected": True}, [
             f"fMRIPrep {'.'.join(map(str, version))} aligned the slices to the middle of each scan "
-            "without saying so. If it ran with --ignore slicetiming, give --slice-time-ref 0."
+            "without saying so. If it was told to ignore slice timing, give "
+            f"{voice.option('slice_time_ref', 0)}."
         ]
 
     @property
@@ -121,6 +123,7 @@ def find_runs(
     sessions: Collection[str] = (),
     task: str | None = None,
     space: str | None = None,
+    voice: Voice = Voice.KEYWORDS,
 ) -> list[BidsRun]:
     """List the runs of one space. Without `space`, fMRIPrep's usual one, or else the only one."""
     files = sorted(
@@ -131,13 +134,16 @@ def find_runs(
         and entities(path).get("desc", "preproc") == "preproc"
     )
     if not files:
-        raise InputError(f"{derivatives} holds no preprocessed BOLD runs. Give --derivatives.")
+        raise InputError(
+            f"{derivatives} holds no preprocessed BOLD runs. Give {voice.option('derivatives')} "
+            "the folder that does."
+        )
     files = _having(files, "sub", participants)
     files = _having(files, "ses", sessions)
     files = _having(files, "task", [task] if task else [])
     spaces = {_label(path, "space") for path in files}
     if space is None and len(spaces) > 1 and _USUAL_SPACE not in spaces:
-        raise InputError(f"Choose a --space: {listing(sorted(spaces))}.")
+        raise InputError(f"Give {voice.option('space')} one of {listing(sorted(spaces))}.")
     name, *modifiers = (space or (_USUAL_SPACE if len(spaces) > 1 else spaces.pop())).split(":")
     files = _having(files, "space", [name])
     for modifier in modifiers:

@@ -8,6 +8,8 @@ import numpy as np
 
 from robust_priors._messages import InputError
 from robust_priors.fmri.design import ScanClock
+from robust_priors.fmri.images import Scans
+from robust_priors.tables.voice import Voice
 
 # No fMRI run has a TR outside this range, in seconds. Above it, a header means milliseconds.
 _SHORTEST_T_R, _LONGEST_T_R = 0.01, 60.0
@@ -16,13 +18,15 @@ _EVEN = 0.01
 
 
 def scan_clock(
-    n_scans: int,
+    scans: Scans,
     t_r: float | None,
     slice_time_ref: float | None,
     sidecar: Mapping[str, Any],
-    header_t_r: float | None,
+    voice: Voice,
 ) -> tuple[ScanClock, str]:
     """Return the clock, and the name of the source that gave its TR."""
+    n_scans, header_t_r = len(scans.series), scans.header_t_r
+    remedy = f"Give {voice.option('t_r')} the TR in seconds."
     if t_r is None and "VolumeTiming" in sidecar:
         sidecar = _evenly_timed(sidecar)
     if header_t_r and header_t_r > _LONGEST_T_R:
@@ -34,10 +38,10 @@ def scan_clock(
     }
     source = next((name for name, offer in offers.items() if offer is not None), None)
     if source is None:
-        raise InputError("No sidecar or header tells the TR. Give t_r (--t-r), in seconds.")
+        raise InputError(f"No sidecar or header tells the TR. {remedy}")
     seconds: Any = offers[source]
     if not (isinstance(seconds, Real) and _SHORTEST_T_R <= float(seconds) <= _LONGEST_T_R):
-        raise InputError(f"The {source} gives a TR of {seconds!r}. Give t_r (--t-r), in seconds.")
+        raise InputError(f"The {source} gives a TR of {seconds!r}. {remedy}")
 
     if slice_time_ref is None:
         # Releases of fMRIPrep that write no StartTime also align slices to the scan's middle.

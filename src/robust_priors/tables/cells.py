@@ -144,13 +144,13 @@ class Cells:
 
     def in_code_order(self, name: str, labels: Collection[str]) -> list[str]:
         """Sort a column's labels: by their codes if they have any, and else by their keys."""
-        codes = {label: code for code, label in self.codes(name).items()}
+        codes = {label: code for code, label in reversed(self.codes(name).items())}
         # Sorting by key puts "yes" after "no", and sets letter case aside.
         by_key = sorted(labels, key=lambda label: (label_key(label), label))
         if not codes:
             return by_key
         # A code that has no label is spelled as itself, and takes its place among the others.
-        code_type = float if holds_numbers(self.table.cells[name]) else str
+        code_type: type = float if holds_numbers(self.table.cells[name]) else str
         return sorted(by_key, key=lambda label: code_type(codes.get(label, label)))
 
     def spellings(self, name: str) -> Spellings:

@@ -53,8 +53,6 @@ class Conventions:
 
 def missing_codes(na: Any, columns: Sequence[str], voice: Voice) -> dict[str, list[str]]:
     """Return each column's codes for missing, given as CODE, as COLUMN=CODE, or by column."""
-    if isinstance(na, Mapping):
-        na = [f"{name}={code}" for name, codes in na.items() for code in as_words(codes)]
     names, by_column = ColumnNames(columns), defaultdict(list)
     for entry in as_words(na):
         position, code = names.split(entry) or (0, None)
@@ -67,7 +65,9 @@ def missing_codes(na: Any, columns: Sequence[str], voice: Voice) -> dict[str, li
 
 
 def as_words(values: Any) -> list[str]:
-    """Return none, one or several values as the command would get them."""
+    """Return none, one or several values as the command would get them: a dict as KEY=VALUE."""
+    if isinstance(values, Mapping):
+        return [f"{key}={word}" for key, value in values.items() for word in as_words(value)]
     if values is None:
         return []
     several = np.iterable(values) and not isinstance(values, str)
