@@ -1,9 +1,9 @@
 """Dates, durations and value labels of SPSS, Stata and SAS, from the numbers that they store."""
 
 import json
+import shutil
 from datetime import date, datetime
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -98,15 +98,18 @@ def test_far_dates_in_other_files(kind):
 
 
 @pytest.mark.parametrize("display", ["SEXF", "SEXF.", "SEXF8.", "sexf8", "SEXF8.2"])
-def test_a_sas_format_finds_its_labels_in_any_spelling(monkeypatch, display):
-    # No library writes catalogs. pyreadstat reads one as labels under bare names, such as $ARM.
-    labels = {"SEXF": {1.0: "male", 2.0: "female"}, "$ARM": {"a": "active", "p": "placebo"}}
-    catalog = None, SimpleNamespace(value_labels=labels)
-    monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda *_, **__: catalog)
-    Path("formats.sas7bcat").touch()
-    table = pd.DataFrame({"sex": [2.0, 1], "arm": ["a", "p"]})
-    XPT(table, "study", variable_format={"sex": display, "arm": "$ARM7."})
-    assert read_table("study").to_numpy().tolist() == [["female", "active"], ["male", "placebo"]]
+def test_a_sas_format_finds_its_labels_in_any_spelling(display):
+    shutil.copy(CASES / "sas-catalog/formats.sas7bcat", "study.sas7bcat")
+    XPT(pd.DataFrame({"sex": [2.0, 1]}), "study", variable_format={"sex": display})
+    assert read_table("study")["sex"].tolist() == ["female", "male"]
+
+
+def test_a_sas_data_set_beside_its_catalog():
+    table = read_table(CASES / "sas-catalog/study.sas7bdat")
+    assert (table["sex"].tolist(), table["day"].dt.year.tolist()) == (
+        ["male", "female"],
+        [1960, 9999],
+    )
 
 
 def test_an_answer_that_is_no_grade_is_a_question(run, caplog):
