@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from robust_priors.estimators.splitting import ObjectKFold as ObjectKFold
     from robust_priors.estimators.survival import PriorCox as PriorCox
     from robust_priors.evaluation.entropy import normalized_entropy as normalized_entropy
+    from robust_priors.evaluation.held_out import hold_out as hold_out
     from robust_priors.evaluation.learning_curves import compare as compare
     from robust_priors.evaluation.pairs import paired_comparisons as paired_comparisons
     from robust_priors.evaluation.stability import stability as stability
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from robust_priors.io.models import load as load
     from robust_priors.io.models import save as save
     from robust_priors.report.calculator import calculator as calculator
+    from robust_priors.report.fit_page import fit_report as fit_report
 
 __version__ = "0.2.0"
 
@@ -52,6 +54,8 @@ _HOMES = {
     "TallyingClassifier": "estimators.heuristics",
     "calculator": "report.calculator",
     "compare": "evaluation.learning_curves",
+    "fit_report": "report.fit_page",
+    "hold_out": "evaluation.held_out",
     "load": "io.models",
     "normalized_entropy": "evaluation.entropy",
     "paired_comparisons": "evaluation.pairs",

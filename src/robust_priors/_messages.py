@@ -1,14 +1,108 @@
-"""Checks of arguments, and pieces of messages, that several layers use."""
+"""Checks of arguments, notices, and pieces of messages, that several layers use."""
 
 import difflib
 import importlib
+import logging
 import math
-from collections.abc import Hashable, Iterable, Sequence
+import sys
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
 
 _MOST_LISTED = 8
+
+_logger = logging.getLogger("robust_priors")
+_flags: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
+_quiet = ContextVar("quiet", default=False)
+
+
+def argument(name: str, value: object = None) -> str:
+    """Spell an argument, and any value, as the user would type it: in Python or as a flag.
+
+    Examples
+    --------
+    >>> argument("weight_kind", "counts")
+    'weight_kind="counts"'
+    >>> with as_flags({"weight_kind": "--weight-kind"}):
+    ...     argument("weight_kind", "counts")
+    '--weight-kind counts'
+    """
+    if flag := (_flags.get() or {}).get(name):
+        return flag if value is None or value is True else f"{flag} {value}"
+    if value is None:
+        return name
+    return f'{name}="{value}"' if isinstance(value, str) else f"{name}={value}"
+
+
+def in_command(remedy: str) -> str:
+    """Return a remedy that only the command has, or nothing in Python."""
+    return "" if _flags.get() is None else remedy
+
+
+@contextmanager
+def as_flags(flags: Mapping[str, str]) -> Iterator[None]:
+    """Let messages name a command's flags in the place of these arguments."""
+    token = _flags.set(flags)
+    try:
+        yield
+    finally:
+        _flags.reset(token)
+
+
+def notify(sentence: str, level: int = logging.WARNING) -> None:
+    """Tell the user how something was read, unless this is a fit inside a tool."""
+    if not _quiet.get():
+        _logger.log(level, "%s", sentence)
+
+
+def warn(sentence: str, category: type[Warning]) -> None:
+    """Issue a warning from the user's own line, however deep in the package it arose."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("robust_priors."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(sentence, category, stacklevel=level)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back notices, for work that only repeats what has been said."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
+
+@contextmanager
+def recorded_notices() -> Iterator[list[str]]:
+    """Yield a list that gathers the notices until the block ends, so that a report repeats them."""
+    notices: list[str] = []
+    recorder = logging.Handler()
+    recorder.emit = lambda record: notices.append(record.getMessage())  # type: ignore[method-assign]
+    _logger.addHandler(recorder)
+    try:
+        yield notices
+    finally:
+        _logger.removeHandler(recorder)
+
+
+def number(value: float, digits: int = 3) -> str:
+    """Show `digits` significant digits, with an exponent only for the very small or large.
+
+    Examples
+    --------
+    >>> number(0.5), number(12345.6), number(0)
+    ('0.500', '12,346', '0')
+    """
+    if value == 0:
+        return "0"
+    if 10 ** (digits - 1) - 0.5 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value:#.{digits}g}"
 
 
 def listing(names: Iterable[object], *, quoted: bool = True) -> str:
@@ -28,23 +122,25 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     return f"The choices are {listing(spellings.values())}."
 
 
-def check_choice(argument: str, value: Any, choices: Sequence[Any]) -> None:
+def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
     """Raise unless `value` is one of the `choices`."""
     if not isinstance(value, Hashable) or value not in choices:
-        raise InputError(f"{argument} must be one of {listing(choices)}, not {value!r}.")
+        raise InputError(f"{argument(name)} must be one of {listing(choices)}, not {value!r}.")
 
 
-def check_positive(argument: str, value: Any, *, whole: bool = False) -> None:
+def check_positive(name: str, value: Any, *, whole: bool = False) -> None:
     """Raise unless `value` is a positive, finite number."""
     if not (isinstance(value, Integral if whole else Real) and 0 < float(value) < math.inf):
         kind = "whole number" if whole else "number"
-        raise InputError(f"{argument} must be a positive {kind}, not {value!r}.")
+        raise InputError(f"{argument(name)} must be a positive {kind}, not {value!r}.")
 
 
 def checked_level(level: Any) -> float:
     """Return an interval's probability, which must lie strictly between 0 and 1."""
     if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        raise InputError(
+            f"{argument('level')} must lie between 0 and 1, such as 0.95, not {level!r}."
+        )
     return float(level)
 
 

@@ -9,20 +9,23 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 
 from robust_priors import PriorClassifier, PriorRegressor
-from robust_priors.evaluation.follow_up import FollowUp
-from robust_priors.evaluation.held_out import HeldOut, hold_out
+from robust_priors.estimators.data import read_data
+from robust_priors.evaluation.held_out import HeldOut, cross_predict
 from robust_priors.evaluation.lineup import BASELINE, NO_PREDICTORS, rivals
-from robust_priors.evaluation.risk_curves import calibration_curve
-from robust_priors.evaluation.rows import Rows
-from robust_priors.evaluation.scoring import Scorer
+from robust_priors.outcomes.follow_up import FollowUp
+from robust_priors.outcomes.risk_curves import calibration_curve
+
+
+def held_out(models, X, y, **roles):
+    return cross_predict(models, read_data(next(iter(models.values())), X, y, roles))
 
 
 def test_predictions_are_those_of_nested_cross_validation():
     X, y = make()
     weights = np.arange(60) % 3 + 1.0
     model = PriorRegressor()
-    result = hold_out({"ours": model}, Rows(pd.DataFrame(X), y, weights))
-    order = result.rows.X.index.argsort()
+    result = held_out({"ours": model}, X, y, sample_weight=weights)
+    order = result.data.rows.argsort()
     expected = cross_val_predict(
         model, X, y, cv=PredefinedSplit(result.folds[order]), params={"sample_weight": weights}
     )
@@ -35,20 +38,20 @@ def test_a_group_is_never_predicted_from_its_own_rows():
     X, y = make(n=8)
     groups = np.arange(60) % 8
     X, models = pd.DataFrame(X[groups]), {"recall": KNeighborsRegressor(1)}
-    assert not hold_out(models, Rows(X, y[groups])).losses("recall").all()
-    assert hold_out(models, Rows(X, y[groups], groups=groups)).losses("recall").all()
+    assert not held_out(models, X, y[groups]).losses("recall").all()
+    assert held_out(models, X, y[groups], groups=groups).losses("recall").all()
 
 
 def test_rows_without_weight_are_not_scored():
     X, y = make()
-    result = hold_out({"ours": PriorRegressor()}, Rows(pd.DataFrame(X), y, np.arange(60) % 2.0))
-    assert sorted(result.rows.X.index) == list(range(1, 60, 2))
+    result = held_out({"ours": PriorRegressor()}, X, y, sample_weight=np.arange(60) % 2.0)
+    assert sorted(result.data.rows) == list(range(1, 60, 2))
 
 
 def test_noise_is_not_reported_as_predictable():
     X = pd.DataFrame(np.random.default_rng(0).standard_normal((60, 40)))
     model = PriorClassifier("tallying")
-    result = hold_out({"ours": model} | rivals(model), Rows(X, np.arange(60) % 2))
+    result = held_out({"ours": model} | rivals(model), X, np.arange(60) % 2)
     gain, error = result.gain("ours", NO_PREDICTORS)
     assert gain < 2 * error
     assert result.scores(NO_PREDICTORS)["auc"] == 0.5
@@ -65,9 +68,8 @@ def test_a_classifiers_scores_equal_scikit_learns():
     chance, weights = rng.random(50), rng.random(50)
     y = (rng.random(50) < chance).astype(int)
     predictions = {"ours": np.column_stack([1 - chance, chance])}
-    scores = HeldOut(Rows(None, y, weights), np.zeros(50), predictions, Scorer("nominal")).scores(
-        "ours"
-    )
+    data = read_data(PriorClassifier(), chance[:, None], y, {"sample_weight": weights})
+    scores = HeldOut(data, np.zeros(50, int), predictions).scores("ours")
     assert scores == pytest.approx(
         {
             "log_loss": metrics.log_loss(y, chance, sample_weight=weights),
@@ -82,10 +84,8 @@ def test_a_classifiers_scores_equal_scikit_learns():
 def test_copies_within_a_group_do_not_shrink_the_error_of_a_gain(copies):
     ours, rival = np.random.default_rng(0).standard_normal((2, 30))
     groups = np.arange(30 * copies) % 30
-    rows = Rows(groups, np.zeros(len(groups)), groups=groups)
-    result = HeldOut(
-        rows, groups, {"ours": ours[groups], "rival": rival[groups]}, Scorer("gaussian")
-    )
+    rows = read_data(PriorRegressor(), groups[:, None], np.zeros(len(groups)), {"groups": groups})
+    result = HeldOut(rows, groups, {"ours": ours[groups], "rival": rival[groups]})
     saved = (rival**2 - ours**2) / np.mean(rival**2)
     assert result.gain("ours", "rival") == pytest.approx((saved.mean(), sem(saved)))
 

@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from robust_priors._messages import InputError
+from robust_priors._messages import InputError, recorded_notices
 from robust_priors.cli.options import Question, Reading, Seed, Switch, TablePath
 from robust_priors.cli.terminal import say, show_table
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from robust_priors.evaluation.lineup import Task
 
 
 def compare(
@@ -62,26 +60,25 @@ def compare(
     check_outputs([out, report], [table, *question.prior_files])
     if paired and (question.offset or question.exposure or question.event):
         raise InputError("--paired takes no --offset, --exposure or --event.")
-    training = prepare(table, replace(question, family="gaussian") if paired else question, reading)
-    task: Task = "paired" if paired else training.task
-    results = learning_curves.compare(
-        training.X,
-        training.target.values,
-        standard_models(task, training.prior, **training.settings),
-        train_sizes=train_sizes,
-        repeats=repeats,
-        task=task,
-        groups=training.rows.groups,
-        sample_weight=training.rows.sample_weight,
-        weight_kind=training.rows.weight_kind,
-        strata=training.rows.strata,
-        n_jobs=n_jobs,
-        random_state=random_state,
-    )
+    question = replace(question, family="gaussian") if paired else question
+    with recorded_notices() as notices:
+        training = prepare(table, question, reading)
+        family = training.data.outcome.family
+        results = learning_curves.compare(
+            training.data,
+            None,
+            standard_models(family, training.prior, paired=paired, **training.settings),
+            train_sizes=train_sizes,
+            repeats=repeats,
+            paired=paired,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
     if report:
         from robust_priors.report.compare_page import compare_page
 
-        write_text(report, compare_page(results, training.provenance, paired=paired))
+        provenance = replace(training.provenance, notices=notices)
+        write_text(report, compare_page(results, provenance, paired=paired))
     if out:
         write_text(out, csv_text(results))
     _describe(results, paired)

@@ -1,9 +1,11 @@
 """robust-priors fit."""
 
 import json as json_module
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from robust_priors._messages import recorded_notices
 from robust_priors._progress import progress_bar
 from robust_priors.cli.options import Question, Reading, Switch, TablePath
 from robust_priors.cli.terminal import say, show_table
@@ -11,7 +13,7 @@ from robust_priors.cli.tuning import Tuning
 
 if TYPE_CHECKING:
     from robust_priors.cli.training import Training
-    from robust_priors.evaluation.rows import Rows
+    from robust_priors.estimators.data import Data
 
 # Testing takes ten more fits, which on a larger table are no longer done at once.
 _MOST_CELLS_TO_TEST = 20_000
@@ -43,30 +45,22 @@ def fit(
     json
         Print the result as JSON.
     """
-    from robust_priors.cli.outcome import report_overdispersion
-    from robust_priors.cli.training import prepare
+    from robust_priors.cli.training import ROLE_FLAGS, prepare
     from robust_priors.io.atomic import check_outputs, write_text
 
     check_outputs([out, report], [table, *question.prior_files])
-    training = prepare(table, question, reading, tuning.named)
-    # Imported here so that a table is read, and perhaps refused, before scikit-learn loads.
-    from robust_priors.evaluation.rows import trying_out
-
-    rows = training.rows
-    with progress_bar("Fitting"):
-        model = rows.fit(tuning.estimator(training))
-    if training.target.classes is not None:
-        model.classes_ = training.target.classes[model.classes_]
-    if training.strata:
-        model.strata_name_ = training.strata
-    if training.target.family == "poisson":
-        with trying_out():
-            report_overdispersion(rows.y, model.predict(rows.X), rows.weights)
+    with recorded_notices() as notices:
+        training = prepare(table, question, reading, tuning.named)
+        model = tuning.estimator(training, [flag for flag in ROLE_FLAGS if getattr(question, flag)])
+        with progress_bar("Fitting"):
+            model.fit(training.data, None)
     # The slow report comes first, so that an interruption leaves both earlier files as a pair.
     if report:
         from robust_priors.report.fit_page import fit_page
 
-        write_text(report, fit_page(model, rows, training.provenance))
+        write_text(
+            report, fit_page(model, training.data, replace(training.provenance, notices=notices))
+        )
     if out:
         from robust_priors.io.models import save
 
@@ -78,8 +72,8 @@ def fit(
 
 
 def _record(model: Any, training: "Training") -> dict[str, Any]:
-    classes = training.target.classes
-    many = model.coef_.size > training.X.shape[1]
+    outcome, names = training.data.outcome, training.encoding.feature_names
+    classes, many = getattr(outcome, "classes", None), model.coef_.size > len(names)
 
     def by_class(values: Any) -> Any:
         if many:
@@ -87,14 +81,14 @@ def _record(model: Any, training: "Training") -> dict[str, Any]:
         return values.item()
 
     def by_column(values: Any) -> dict[str, Any]:
-        columns = values.reshape(-1, training.X.shape[1]).T
-        return dict(zip(training.X.encoding.feature_names, map(by_class, columns), strict=True))
+        columns = values.reshape(-1, len(names)).T
+        return dict(zip(names, map(by_class, columns), strict=True))
 
     record = {
-        "target": training.target.name,
-        "task": training.task,
-        "classes": None if classes is None else model.classes_.tolist(),
-        "n_rows": len(training.X),
+        "target": training.provenance.target,
+        "task": outcome.task,
+        "classes": None if classes is None else classes.tolist(),
+        "n_rows": len(training.data),
         "intercept": by_class(model.intercept_),
         "coef": by_column(model.coef_),
         "prior_coef": by_column(model.prior_coef_),
@@ -108,28 +102,23 @@ def _record(model: Any, training: "Training") -> dict[str, Any]:
         if model.curves_:
             record |= {"bend_sizes": by_column(model.bend_sizes_), "pair_sizes": model.pair_sizes_}
         return record
-    summary = model.summary().iloc[: training.X.shape[1]]
+    summary = model.summary().iloc[: len(names)]
     return record | {key: by_column(summary[key].to_numpy()) for key in ("sd", "lower", "upper")}
 
 
 def _describe(model: Any, training: "Training") -> None:
     from robust_priors.report import wording
 
-    classes = getattr(model, "classes_", ())
-    rows = training.rows.counted(len(classes) > 0)
-    events = f", with {rows.y[:, 1].sum():,.0f} events" if training.task == "survival" else ""
-    task = "Cox regression" if events else training.task.capitalize()
-    say(f"{task} of {training.target.name!r} on {len(training.X):,} rows{events}.")
-    if len(classes):
-        say(wording.sample_summary(rows.as_read_by(model), classes))
-    for sentence in _performance(model, rows):
+    data = training.data.settled()
+    heading = data.outcome.heading(training.provenance.target, data.sampling.counts)
+    for sentence in [*heading, *wording.role_summary(model), *_performance(model, data)]:
         say(sentence)
     say()
     say(wording.coefficient_meaning(model))
     table = wording.model_table(model)
     show_table([*table.index.names, *table], table.reset_index().values, table.index.nlevels)
     say()
-    for coding in training.provenance.codings:
+    for coding in training.encoding.codings:
         say(coding)
     for sentence in [*wording.dispersion_summary(model), *wording.curve_summary(model)]:
         say(sentence)
@@ -141,15 +130,15 @@ def _describe(model: Any, training: "Training") -> None:
         say(learned)
 
 
-def _performance(model: Any, rows: "Rows") -> list[str]:
-    from robust_priors.evaluation.held_out import hold_out
+def _performance(model: Any, data: "Data") -> list[str]:
+    from robust_priors.evaluation.held_out import cross_predict
     from robust_priors.report import performance
 
-    if len(rows.y) * model.coef_.size > _MOST_CELLS_TO_TEST:
+    if len(data) * model.coef_.size > _MOST_CELLS_TO_TEST:
         return ["Add --report to test the model on rows that it has not seen."]
-    if (held_out := hold_out({"model": model}, rows, model.random_state)) is None:
+    if (held_out := cross_predict({"model": model}, data, model.random_state)) is None:
         return ["The rows or groups are too few to test the model on some that it has not seen."]
-    found = held_out.validation("model", getattr(model, "classes_", ()))
+    found = held_out.validation("model")
     return [
         "On rows that it had not seen, in cross-validation:",
         *(f"  {sentence}" for sentence in performance.headline(found)),

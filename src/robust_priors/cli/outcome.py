@@ -1,15 +1,12 @@
-"""From the flags about a target to its values and its family, and whether another would suit."""
+"""From the flags about a target to its values and its family."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import skew
 
-from robust_priors._messages import InputError
-from robust_priors._typing import Floats
+from robust_priors._messages import InputError, notify
 from robust_priors.cli.options import Question
 from robust_priors.io.target import Target, read_events, read_target, with_order
 from robust_priors.tables.cells import Cells
@@ -19,12 +16,6 @@ _TIME = re.compile(
     r"time|days|weeks|months|years|durat|follow|surv|^(fu|os|pfs|t)\b", re.IGNORECASE
 )
 _STATUS = re.compile(r"status|event|death|dead|died|cens|relapse", re.IGNORECASE)
-# A target is clearly skewed, and counts clearly overdispersed, from these values and rows.
-_SKEWED, _OVERDISPERSED, _ENOUGH_ROWS = 1.5, 2.0, 30
-# Where this share of the rows at risk have their event at one time, risks are off by a twentieth.
-_COARSE = 0.1
-
-_notices = logging.getLogger(__name__)
 
 
 def with_family(question: Question) -> Question:
@@ -43,7 +34,7 @@ def with_family(question: Question) -> Question:
         return question
     if question.family:
         raise InputError("--exposure is for counts. Use --family poisson, or --offset.")
-    _notices.warning("With an exposure, the target is taken as counts (--family poisson).")
+    notify("With an exposure, the target is taken as counts (--family poisson).")
     return replace(question, family="poisson")
 
 
@@ -54,7 +45,6 @@ def read_outcome(cells: Cells, question: Question) -> Target:
         times = cells.numbers(name)
         cells.require(name, times >= 0, "is negative, and so no time")
         events = read_events(cells, cells.table.find(question.event), question.positive)
-        _report_coarse_times(name, times, events)
         return Target(name, np.column_stack([times, events]), family="cox")
     if family in _COUNTS:
         cells.require(name, cells.numbers(name) >= 0, "is negative, and so no count")
@@ -79,55 +69,17 @@ def read_outcome(cells: Cells, question: Question) -> Target:
     )
 
 
-def suggest_family(cells: Cells, target: Target, predictors: Sequence[str]) -> None:
-    """Say when a target that got its family by default clearly suits another."""
+def report_hidden_survival(cells: Cells, target: Target, predictors: Sequence[str]) -> bool:
+    """Say if the target and a predictor are named like a time and its status, and tell whether."""
     times = [name for name in [target.name, *predictors] if _is_time(cells, name)]
     statuses = [name for name in [target.name, *predictors] if _is_status(cells, name)]
-    if times and statuses and target.name in {times[0], statuses[0]}:
-        _notices.warning(
-            "%r and %r look like a follow-up time and its status. If so, neither may predict the "
-            "other: use --target %s --event %s.", times[0], statuses[0], times[0], statuses[0],
-        )  # fmt: skip
-    elif target.classes is None and (suited := _suited_family(target.values)):
-        _notices.warning(
-            "%r holds %s, which a straight line can predict out of range. Consider --family %s.",
-            target.name, *suited,
-        )  # fmt: skip
-
-
-def report_overdispersion(y: Floats, means: Floats, weights: Floats) -> None:
-    """Say when counts scatter about a Poisson model far more than it allows."""
-    ratio = np.average(np.square(y - means) / np.maximum(means, 1e-12), weights=weights)
-    if len(y) >= _ENOUGH_ROWS and ratio > _OVERDISPERSED:
-        _notices.warning(
-            "The counts vary %.1f times as much as a Poisson model allows. Consider --family "
-            "negative_binomial.", ratio,
-        )  # fmt: skip
-
-
-def _report_coarse_times(name: str, times: Floats, events: Floats) -> None:
-    steps = np.unique(times, return_inverse=True)[1]
-    tied, at_risk = np.bincount(steps, events), np.bincount(steps)[::-1].cumsum()[::-1]
-    if tied[(tied > 1) & (tied > _COARSE * at_risk)].sum() > events.sum() / 2:
-        _notices.warning(
-            "The times in %r are so coarse that many rows have their event at once. A Cox model "
-            "then understates the risks. Use finer times, or model each period as a class.", name,
-        )  # fmt: skip
-
-
-def _suited_family(y: Floats) -> tuple[str, str] | None:
-    if len(y) < _ENOUGH_ROWS or y.min() < 0 or y.min() == y.max():
-        return None
-    if y.max() <= 1:
-        near_an_end = min(y.mean(), 1 - y.mean()) < 2 * y.std()
-        return ("shares from 0 to 1", "binomial") if near_an_end else None
-    if skew(y) < _SKEWED:
-        return None
-    if y.min() <= 1 and not (y % 1).any():
-        if y.var() > _OVERDISPERSED * y.mean():
-            return "overdispersed counts", "negative_binomial"
-        return "skewed counts", "poisson"
-    return ("positive, skewed amounts", "gamma") if y.min() > 0 else None
+    if not (times and statuses and target.name in {times[0], statuses[0]}):
+        return False
+    notify(
+        f"{times[0]!r} and {statuses[0]!r} look like a follow-up time and its status. If so, "
+        f"neither may predict the other: use --target {times[0]} --event {statuses[0]}."
+    )
+    return True
 
 
 def _holds_shares(cells: Cells, name: str) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from robust_priors._messages import InputError, RangeWarning
-from robust_priors.cli.options import Reading, TablePath
+from robust_priors.cli.options import Question, Reading, TablePath
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +53,8 @@ def predict(
     strata
         Likewise, the column that holds a Cox model's strata.
     """
-    from robust_priors.cli.new_rows import encoding_for, known_strata, predictable, read_new_rows
+    from robust_priors.cli.new_rows import new_roles, predictable, read_new_rows
+    from robust_priors.estimators.predictors import encoding_of
     from robust_priors.io.atomic import check_outputs, write_text
     from robust_priors.io.models import load
     from robust_priors.io.results import csv_text
@@ -66,19 +67,21 @@ def predict(
         )
     if horizon and not hasattr(estimator, "predict_survival"):
         raise InputError(f"--horizon needs a survival model. Fit {model} again with --event.")
-    encoding = encoding_for(estimator, model, offset, exposure)
-    strata_name = (strata or estimator.strata_name_) if horizon else None
-    cells = read_new_rows(table, encoding, reading, filter(None, [strata_name]))
-    X = encoding.encode(cells)
-    usable = X[predictable(X, estimator)]
-    predictions = _predictions(estimator, usable, level)
+    wanted = ["offset", "exposure", "strata"] if horizon else ["offset", "exposure"]
+    remembered = {role: name for role, name in estimator.roles_.items() if role in wanted}
+    flags = Question(
+        target="", offset=offset, exposure=exposure, strata=strata if horizon else None
+    )
+    cells = read_new_rows(table, estimator, reading, [offset, exposure, flags.strata])
+    roles = new_roles(cells, estimator, flags, remembered)
+    roles.check(remembered)
+    X = encoding_of(estimator).encode(cells)
+    kept, roles = predictable(X, roles, estimator)
+    usable = X if len(kept) == len(X) else X[kept]
+    given = {role: values for role, values in roles.values.items() if role == "offset"}
+    predictions = _predictions(estimator, usable, level, given)
     if horizon:
-        labels = (
-            known_strata(cells, strata_name, estimator.strata_)[usable.rows]
-            if strata_name
-            else None
-        )
-        risks = 1 - estimator.predict_survival(usable, horizon, strata=labels)
+        risks = 1 - estimator.predict_survival(usable, horizon, **roles.values)
         for time, column in zip(horizon, risks.T, strict=True):
             predictions[f"risk_{time:.12g}"] = column
     text = csv_text(predictions.reindex(X.rows))
@@ -88,24 +91,31 @@ def predict(
         sys.stdout.write(text)
 
 
-def _predictions(estimator: Any, X: "Encoded", level: float | None) -> "pd.DataFrame":
+def _predictions(
+    estimator: Any, X: "Encoded", level: float | None, offset: dict[str, Any]
+) -> "pd.DataFrame":
+    import numpy as np
     import pandas as pd
 
-    columns = {"prediction": estimator.predict(X)}
+    from robust_priors.estimators.roles import memory_of
+
+    columns = {"prediction": estimator.predict(X, **offset)}
     if columns["prediction"].ndim > 1:
         columns = {f"prediction_{k}": each for k, each in enumerate(columns["prediction"].T)}
     # That call has named any cell that is out of range.
     warnings.simplefilter("ignore", RangeWarning)
     if hasattr(estimator, "classes_"):
-        probabilities = estimator.predict_proba(X)
+        classes = memory_of(estimator).classes
+        by_class = pd.DataFrame(estimator.predict_proba(X, **offset), columns=estimator.classes_)
+        probabilities = by_class.reindex(columns=classes).to_numpy()
         columns["prediction"] = columns["prediction"].astype(str)
         if len(estimator.classes_) == 2:
             columns["probability"] = probabilities[:, 1]
         else:
             columns["probability"] = probabilities.max(axis=1)
-            for label, column in zip(estimator.classes_, probabilities.T, strict=True):
+            for label, column in zip(np.asarray(classes), probabilities.T, strict=True):
                 columns[f"probability_{label}"] = column
     if level is not None or hasattr(estimator, "posterior_"):
-        interval = estimator.predict_interval(X, 0.95 if level is None else level)
+        interval = estimator.predict_interval(X, 0.95 if level is None else level, **offset)
         columns["lower"], columns["upper"] = interval.T
     return pd.DataFrame(columns, X.rows)

@@ -91,26 +91,31 @@ class Tuning:
     def _named_bounds(self) -> dict[str, str]:
         return assignments("--bounds", [entry for entry in self.bounds or () if "=" in entry])
 
-    def estimator(self, training: "Training") -> Any:
-        """Return the unfitted estimator that these flags and the table ask for."""
-        import robust_priors
+    def estimator(self, training: "Training", row_flags: list[str]) -> Any:
+        """Return the unfitted estimator that these flags and the table ask for.
 
-        kind = {"classification": "Classifier", "regression": "Regressor", "survival": "Cox"}[
-            training.task
-        ]
-        if self.bayes and kind == "Cox":
-            raise InputError("--event cannot be combined with --bayes.")
-        model = getattr(robust_priors, ("Bayesian" if self.bayes else "Prior") + kind)()
+        `row_flags` are the flags about roles that were given.
+        """
+        from robust_priors import BayesianClassifier, BayesianRegressor
+        from robust_priors.evaluation.lineup import estimator_for
+
+        family = training.data.outcome.family
+        model = estimator_for(family)()
+        if self.bayes:
+            bayesian = {"gaussian": BayesianRegressor, "nominal": BayesianClassifier}
+            if family not in bayesian:
+                raise InputError(f"A model of the {family} family cannot be combined with --bayes.")
+            model = bayesian[family]()
         given = vars(self) | training.settings | {"prior": training.prior}
         given = {key: value for key, value in given.items() if value is not None and key != "bayes"}
-        if kind == "Cox":
-            del given["fit_intercept"]
         accepted = model.get_params().keys()
-        for key in [*(given.keys() - accepted), *(training.row_flags if self.bayes else ())]:
+        # A Cox model has no intercept, so the flag's default means nothing to it.
+        misfits = given.keys() - accepted - {"fit_intercept", "weight_kind"}
+        for key in [*misfits, *(row_flags if self.bayes else ())]:
             raise InputError(f"--{key.replace('_', '-')} {self._misfit(key)}.")
         given |= self._parsed(training)
         if self.bayes and given.get("prior", "auto") == "auto":
-            given["prior"] = "tallying" if training.directions else "zero"
+            given["prior"] = "tallying" if training.settings["directions"] else "zero"
         return model.set_params(**{key: given[key] for key in given.keys() & accepted})
 
     def _misfit(self, key: str) -> str:
@@ -125,7 +130,7 @@ class Tuning:
     def _parsed(self, training: "Training") -> dict[str, Any]:
         """Return the arguments that a flag spells otherwise than Python does."""
         parsed: dict[str, Any] = {}
-        encoding = training.X.encoding
+        encoding = training.encoding
         respelled = partial(encoding.features.respelled, whole=True)
         if self.smooth is not None:
             parsed["smooth"] = [_column(name, encoding.names) for name in self.smooth] or True

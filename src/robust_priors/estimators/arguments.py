@@ -1,7 +1,7 @@
 """Turning constructor arguments, which may speak of columns by name, into arrays and priors."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence, Sized
+from collections.abc import Collection, Hashable, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -11,10 +11,12 @@ import numpy as np
 
 from robust_priors import priors
 from robust_priors._messages import InputError, suggestion
+from robust_priors._messages import argument as spelled
 from robust_priors._typing import Floats
 from robust_priors.priors import Cautious, Fixed, Prior
 from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.tables.encoding import Encoding
+from robust_priors.tables.features import Column
 from robust_priors.tables.frames import columns_of, is_frame
 from robust_priors.tables.learning import Mentions
 from robust_priors.tables.published import as_published
@@ -33,6 +35,24 @@ class Columns:
     labels: Sequence[Hashable] | None  # a DataFrame's; None for an array
     encoding: Encoding | None = None  # if X is a table that took encoding
     for_targets: bool = False  # whether responses are targets, which may share a row of values
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each coefficient; for an array x0, x1 and so on."""
+        return (
+            [f"x{j}" for j in range(self.count)]
+            if self.labels is None
+            else [*map(str, self.labels)]
+        )
+
+    @property
+    def table_names(self) -> Sequence[Hashable]:
+        """The names of the table's own columns, if it has any."""
+        return self.encoding.names if self.encoding else self.labels or ()
+
+    def as_encoding(self) -> Encoding:
+        """Return the encoding. Numbers are their own."""
+        return self.encoding or Encoding(list(map(Column, self.names)))
 
     def respelled(self, argument: str, given: Any) -> Any:
         """Key the entries of a named argument by the encoded columns.
@@ -61,7 +81,7 @@ class Columns:
             if self.labels is None
             else suggestion(label, self.labels)
         )
-        raise InputError(f"{argument} names {label!r}, which is not a column of X. {hint}")
+        raise InputError(f"{spelled(argument)} names {label!r}, which is not a column of X. {hint}")
 
     def values(self, argument: str, given: Any, default: float, n_responses: int = 1) -> Floats:
         """Read an array, dict or Series as finite numbers shaped (responses, columns)."""
@@ -82,12 +102,16 @@ class Columns:
             for label, value in () if given is None else self.respelled(argument, given).items():
                 column = _as_floats(argument, value, expected)
                 if column.size not in sizes:
-                    raise InputError(f"{argument} needs {expected}, but {label!r} is {value!r}.")
+                    raise InputError(
+                        f"{spelled(argument)} needs {expected}, but {label!r} is {value!r}."
+                    )
                 table[:, self.position(argument, label)] = column
         else:
             table = np.atleast_2d(_as_floats(argument, given, expected))
             if table.shape[1:] != (self.count,) or len(table) not in sizes:
-                raise InputError(f"{argument} needs {expected}, not shape {np.shape(given)}.")
+                raise InputError(
+                    f"{spelled(argument)} needs {expected}, not shape {np.shape(given)}."
+                )
         return (
             table
             if len(table) == n_responses
@@ -100,7 +124,7 @@ class Columns:
             response, column = np.argwhere(~holds)[0]
             label = int(column) if self.labels is None else self.labels[column]
             raise InputError(
-                f"{argument} must be {condition}, "
+                f"{spelled(argument)} must be {condition}, "
                 f"but it is {table[response, column]:g} for column {label!r}."
             )
 
@@ -201,7 +225,7 @@ def resolve_thetas(theta: Any) -> Floats | None:
     expected = "a number from 0 to inf, a sequence of them, or None"
     thetas = np.array(_as_floats("theta", theta, expected), ndmin=1)
     if thetas.ndim > 1 or not thetas.size or not (thetas >= 0).all():
-        raise InputError(f"theta must be {expected}, not {theta!r}.")
+        raise InputError(f"{spelled('theta')} must be {expected}, not {theta!r}.")
     return thetas
 
 
@@ -219,15 +243,28 @@ def resolve_priors(prior: Any, columns: Columns, directions: Floats) -> list[Pri
             raise InputError(f"There is no prior named {prior!r}. {hint}")
         return [NAMED_PRIORS[prior]]
     if not (hasattr(prior, "learn") and hasattr(prior, "name")):
-        if not (is_named(prior) or np.ndim(prior)):
+        if (score := as_score(prior, columns.table_names)) is None:
             raise InputError(
                 "prior must be a name, coefficients, an object with a name and a learn method, "
                 f"or a list of those, not {prior!r}."
             )
-        names = columns.encoding.names if columns.encoding else columns.labels or ()
-        published = as_published(prior, names)
-        prior = published.as_fixed() if published else Fixed(prior)
+        prior = score
     return [_by_position(prior, columns, len(directions))]
+
+
+def listed_priors(prior: Any) -> list[Any]:
+    """Return the entries of a list of priors, or the one prior. Rows of numbers are one prior."""
+    is_list = lists_priors(prior, len(prior) if isinstance(prior, list | tuple) else 1)
+    return list(prior) if is_list else [prior]
+
+
+def as_score(prior: Any, columns: Collection[Any] = ()) -> Fixed | None:
+    """Return earlier coefficients of any spelling as `Fixed`, or None for any other prior."""
+    if published := as_published(prior, columns):
+        return published.as_fixed()
+    if isinstance(prior, Fixed):
+        return prior
+    return Fixed(prior) if is_named(prior) or np.ndim(prior) else None
 
 
 def _by_position(prior: Prior, columns: Columns, n_responses: int) -> Prior:
@@ -296,4 +333,4 @@ def _as_floats(argument: str, values: Any, expected: str) -> Floats:
     try:
         return np.asarray(values, dtype=np.float64)
     except (ValueError, TypeError) as error:
-        raise InputError(f"{argument} needs {expected}, not {values!r}.") from error
+        raise InputError(f"{spelled(argument)} needs {expected}, not {values!r}.") from error

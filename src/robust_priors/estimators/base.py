@@ -1,33 +1,38 @@
-"""What `PriorRegressor` and `PriorClassifier` share."""
+"""What `PriorRegressor`, `PriorClassifier` and `PriorCox` share: the stages of a fit."""
 
-import warnings
 from dataclasses import replace
-from numbers import Real
-from typing import Any, Self
+from numbers import Integral, Real
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from robust_priors._messages import InputError, check_choice, check_positive
+from robust_priors._messages import InputError, argument, check_choice, check_positive, warn
 from robust_priors._typing import Floats, Indices
+from robust_priors.curves.forms import Request
 from robust_priors.curves.terms import Curves
-from robust_priors.estimators import arguments, inputs, predictors, shapes
-from robust_priors.estimators.observations import Observations, Response
-from robust_priors.estimators.outliers import suspects, warn_of_outliers, without_suspects
+from robust_priors.estimators import arguments, notices, predictors, shapes
+from robust_priors.estimators.data import Data
+from robust_priors.estimators.outliers import suspects, without_suspects
+from robust_priors.estimators.roles import OFFSETS, Roles, by_predictor, memory_of
 from robust_priors.estimators.selecting import fit_sample
+from robust_priors.estimators.splitting import resolve_folds
+from robust_priors.estimators.table_model import TableModel
+from robust_priors.losses import Loss
+from robust_priors.outcomes.inputs import checked_numbers
 from robust_priors.priors import Fixed
 from robust_priors.selection.fit import Fit
 from robust_priors.selection.folds import Folds
 from robust_priors.selection.ranges import Extremes
 from robust_priors.selection.training import Plan
+from robust_priors.selection.units import Units
 from robust_priors.selection.weighing import Select
 from robust_priors.solvers.basis import MatrixPenalty
 from robust_priors.solvers.path import Stopping
-from robust_priors.solvers.sample import Sample, filled
+from robust_priors.solvers.sample import Sample, filled, observed_means
 
 # From this many cells, checking each one's range would double the time of a prediction.
 _LARGE_ARRAY = 50_000
@@ -38,8 +43,19 @@ class SeparationWarning(ConvergenceWarning):
     """Unpenalised columns separate the classes, so no finite coefficients are best."""
 
 
-class PriorModel(BaseEstimator):
-    """A linear model that is shrunk toward a prior. Subclasses supply the response."""
+class _Question(NamedTuple):
+    """What a model's arguments ask of one table."""
+
+    plan: Plan
+    request: Request | None
+    thetas: Floats | None
+    select: Select
+    is_selecting: bool  # whether there are candidates to cross-validate
+    score: Any = None  # the given coefficients, if they are the only prior that the user named
+
+
+class PriorModel(TableModel):
+    """A linear model that is shrunk toward a prior. Subclasses supply the loss."""
 
     prior: Any
     directions: Any
@@ -76,67 +92,37 @@ class PriorModel(BaseEstimator):
             A pandas, polars or pyarrow table may have text, categories, booleans and dates.
         y : array-like of shape (n_rows,)
             Or, for a Gaussian regression, (n_rows, n_targets).
-        sample_weight : array-like of shape (n_rows,), optional
+        sample_weight : array-like of shape (n_rows,) or str, optional
             Non-negative: counts of rows, or relative weights. See `weight_kind`.
         offset : array-like of shape (n_rows,) or str, optional
             Added to the linear predictor. With three or more classes or several targets, it has a
-            column for each. A name takes it from that column of X, where `predict` then looks for
-            it too.
-        groups : array-like of shape (n_rows,), optional
+            column for each.
+        groups : array-like of shape (n_rows,) or str, optional
             Rows with the same label stay together in cross-validation. For paired
             comparisons, (n_rows, 2): each pair's objects, which `ObjectKFold` then keeps apart.
 
         Returns
         -------
         self
-        """
-        self._check_settings()
-        imputing = self.missing == "impute"
-        table = predictors.learn_predictors(
-            self, X, allow_nan=imputing, allow_sparse=not (imputing or self._is_curved),
-            offset=offset if isinstance(offset, str) else None,
-        )  # fmt: skip
-        offset = offset if table.offset is None else table.offset
-        counts = self.weight_kind == "counts"
-        weights = inputs.checked_weights(sample_weight, table.values.shape[0], counts=counts)
-        response = self._response(y, weights)
-        columns = (
-            replace(table.columns, for_targets=True) if response.has_many_targets else table.columns
-        )
-        thetas = arguments.resolve_thetas(self.theta)
-        plan = self._plan(columns, len(response.loss.y), thetas)
-        hedged = self._hedges(plan)
-        only_score = hedged and len(plan.priors) == 1
-        if hedged:
-            plan = replace(plan, priors=arguments.with_rivals(plan.priors))
-        selecting = bool(thetas is None or np.ndim(self.theta) or len(plan.priors) > 1)
-        data = Observations.of(self, table, response, weights, offset, groups, selecting=selecting)
-        request = shapes.resolve_request(self.smooth, self.interactions, table.columns)
-        _check_combination(plan, data.sample, curved=request is not None)
 
-        select: Select = self.select or ("min" if self.l1_ratio else "average")
-        folds, extremes, slips = Folds([]), Extremes(np.empty(0, np.intp), []), []
-        if selecting:
-            folds, extremes = data.folds(self, averaging=select == "average"), data.extremes()
-            slips = suspects(data.sample.given, data.extent, extremes.outliers)
-            warn_of_outliers(data.describe(slips, self))
-        settings: Any = {"thetas": thetas, "folds": folds, "select": select, "n_jobs": self.n_jobs}
-        fit = fit_sample(data.sample, plan, request, extremes, **settings)
-        _warn_of_trouble(fit, self.max_iter)
-        self.training_range_ = without_suspects(data.extent, slips)
-        self.fill_values_ = data.fill_values
-        self.weight_kind_ = data.units.weight_kind
-        self.needs_offset_ = offset is not None
-        self._store(fit)
-        if plan.bounds:
-            # An average of allowed coefficients can round to just outside.
-            self.coef_ = np.clip(self.coef_, *(self._shaped(side, 0) for side in plan.bounds))
-        if only_score:
-            self.prior_coef_ = self._shaped(np.array(plan.priors[0].coef), 0)  # type: ignore[attr-defined]
-        self._store_curves(fit.curves, data.sample.given)
-        self._learn_nuisance(data.sample)
-        self._learn_spread(fit, data.sample)
-        return self
+        Notes
+        -----
+        A name takes a role from that column of X, which is then no predictor. The model remembers
+        it in `roles_`, and so do its clones: `predict`, `score`, the next `fit` and every tool look
+        for the column unasked.
+        """
+        return self._fit_table(X, y, sample_weight=sample_weight, offset=offset, groups=groups)
+
+    def _fit_data(self, data: Data) -> None:
+        loss = self._loss(data)
+        question = self._question(data, loss)
+        sample, units = self._sample(data, loss, question)
+        self._review_data(data, units, question)
+        fit = self._search(data, sample, units, question)
+        self._store(fit, sample, question)
+        self._learn_family(fit, sample, data)
+        if not data.is_settled:
+            self.notices_ += notices.said(self._review_fit(data, sample, question))
 
     def effects(self, X: Any) -> pd.DataFrame:
         """Return what each column, and each pair of them, adds to each row's linear predictor.
@@ -154,8 +140,7 @@ class PriorModel(BaseEstimator):
         >>> np.allclose(effect, model.predict(X))
         True
         """
-        check_is_fitted(self)
-        values = predictors.new_predictors(self, X, allow_nan=self.fill_values_ is not None)
+        values = self._features(X)
         tables = shapes.term_effects(self, values)
         table = tables[0]
         if len(tables) > 1:
@@ -183,6 +168,11 @@ class PriorModel(BaseEstimator):
             table["bend"] = self.bend_sizes_.ravel()
         return table.assign(left_prior=fitted != prior) if self.l1_ratio else table
 
+    @property
+    def needs_offset_(self) -> bool:
+        """Whether the fit had an offset."""
+        return any(role in self.roles_ for role in OFFSETS)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
@@ -201,23 +191,17 @@ class PriorModel(BaseEstimator):
         """What the rows of `coef_` stand for, if it has several."""
         raise NotImplementedError
 
-    def _response(self, y: Any, sample_weight: Floats) -> Response:
-        """Check y as the user gave it."""
+    def _loss(self, data: Data) -> Loss:
+        """Return the outcome's loss under this model's settings."""
         raise NotImplementedError
 
-    def _learn_nuisance(self, sample: Sample) -> None:
+    def _learn_family(self, fit: Fit, sample: Sample, data: Data) -> None:
         """Estimate what the family has beside its coefficients, now that those are known."""
         raise NotImplementedError
 
-    def _learn_spread(self, fit: Fit, sample: Sample) -> None:
-        """Keep what prediction intervals need, if the estimator has any."""
-
     def _fitted_predictor(self, sample: Sample) -> Floats:
         """Return the training rows' linear predictor: (predictors, rows)."""
-        coef = np.atleast_2d(self.coef_)
-        eta = (
-            self.curves_.linear_predictor(coef, sample.given) if self.curves_ else coef @ sample.X.T
-        )
+        eta = self._sum_of_effects(sample.given)
         return eta + np.asarray(self.intercept_)[..., None] + sample.offset
 
     def _shaped(self, values: Floats, axis: int) -> Any:
@@ -228,33 +212,36 @@ class PriorModel(BaseEstimator):
         """Return the linear predictor, shaped (responses, rows)."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        imputing = self.fill_values_ is not None
-        offset = predictors.offset_column(X, offset) if isinstance(offset, str) else offset
-        given = offset is not None
-        values, rows, own_offset = predictors.read_rows(
-            self,
-            X,
-            allow_nan=imputing,
-            allow_sparse=not (imputing or self.curves_),
-            has_offset=given,
-        )
-        offset, coef = offset if given else own_offset, self.coef_.reshape(-1, values.shape[1])
-        if self.curves_:
-            predictors.check_rows(self, values, rows, allow_nan=imputing)
-            eta = self.curves_.linear_predictor(coef, values)
-        elif values is X and values.size > _LARGE_ARRAY and not imputing:
-            with np.errstate(invalid="ignore", over="ignore"):
-                eta = coef @ values.T
-            predictors.check_rows(self, values, rows, allow_nan=False, suspects=_suspects(eta))
+        if isinstance(X, Data):
+            eta, offset = self._sum_of_effects(X.X), X.offset
         else:
-            predictors.check_rows(self, values, rows, allow_nan=imputing)
-            eta = coef @ filled(values, self.fill_values_).T
+            X = predictors.as_frame(X)
+            offset = self._offset(X, offset) if self.roles_ or offset is not None else None
+            values, rows = predictors.read_rows(self, X)
+            is_plain = values is X and self.fill_values_ is None and not self.curves_
+            if is_plain and values.size > _LARGE_ARRAY:
+                with np.errstate(invalid="ignore", over="ignore"):
+                    eta = self._sum_of_effects(values)
+                predictors.check_rows(self, values, rows, _suspects(eta))
+            else:
+                predictors.check_rows(self, values, rows)
+                eta = self._sum_of_effects(values)
         eta += np.asarray(self.intercept_)[..., None]
         if offset is not None:
-            eta += inputs.checked_offset(offset, values.shape[0], len(eta))
-        elif self.needs_offset_:
-            raise InputError("This model was fitted with an offset, so it needs one to predict.")
+            eta += by_predictor(checked_numbers("offset", offset, eta.shape[1]), len(eta))
         return eta
+
+    def _sum_of_effects(self, X: Any) -> Floats:
+        coef = self.coef_.reshape(-1, X.shape[1])
+        if self.curves_:
+            return self.curves_.linear_predictor(coef, X)
+        return coef @ filled(X, self.fill_values_).T
+
+    def _offset(self, X: Any, offset: Any) -> Any:
+        """Return the offset of new rows: the given one, or that in the model's own columns."""
+        roles = Roles.of(X, {"offset": offset}, memory_of(self), OFFSETS)
+        roles.check({role: self.roles_[role] for role in OFFSETS if role in self.roles_})
+        return roles.values.get("offset")
 
     def _check_settings(self) -> None:
         check_choice("select", self.select, [None, "average", "min", "1se"])
@@ -263,14 +250,39 @@ class PriorModel(BaseEstimator):
         check_choice("fit_intercept", self.fit_intercept, [True, False])
         check_choice("standardize", self.standardize, [True, False])
         if not (isinstance(self.l1_ratio, Real) and 0 <= self.l1_ratio <= 1):
-            raise InputError(f"l1_ratio must be a number from 0 to 1, not {self.l1_ratio!r}.")
+            raise InputError(
+                f"{argument('l1_ratio')} must be a number from 0 to 1, not {self.l1_ratio!r}."
+            )
         check_positive("tol", self.tol)
         check_positive("max_iter", self.max_iter, whole=True)
 
+    def _question(self, data: Data, loss: Loss) -> _Question:
+        """Turn the arguments, which may speak of columns by name, into arrays and priors."""
+        columns, thetas = data.columns, arguments.resolve_thetas(self.theta)
+        if loss.is_quantity and len(loss.y) > 1:
+            columns = replace(columns, for_targets=True)
+        plan = self._plan(columns, len(loss.y), thetas)
+        select: Select = self.select or ("min" if self.l1_ratio else "average")
+        score = None
+        # Given coefficients get rivals, so that wrong ones cost little. A user who sets theta, asks
+        # for one candidate or lists others gets exactly those, and an L1 term asks which
+        # coefficients leave this very prior.
+        is_open = thetas is None and select == "average" and not self.l1_ratio
+        if is_open and all(isinstance(p, Fixed) and not p.rescale for p in plan.priors):
+            score = plan.priors[0] if len(plan.priors) == 1 else None
+            plan = replace(plan, priors=arguments.with_rivals(plan.priors))
+        request = shapes.resolve_request(self.smooth, self.interactions, data.columns)
+        _check_combination(plan, columns, data.X, curved=request is not None)
+        is_selecting = bool(thetas is None or np.ndim(self.theta) or len(plan.priors) > 1)
+        return _Question(plan, request, thetas, select, is_selecting, score)
+
     def _plan(self, columns: arguments.Columns, n_responses: int, thetas: Floats | None) -> Plan:
         directions = arguments.resolve_directions(self.directions, columns, n_responses)
-        plain = self.l1_ratio and not directions.any() and isinstance(self.prior, str)
-        prior = "zero" if plain and self.prior == "auto" else self.prior
+        prior = (
+            self.prior[0] if isinstance(self.prior, list) and len(self.prior) == 1 else self.prior
+        )
+        plain = self.l1_ratio and not directions.any() and isinstance(prior, str)
+        prior = "zero" if plain and prior == "auto" else self.prior
         return Plan(
             priors=arguments.resolve_priors(prior, columns, directions),
             directions=directions,
@@ -282,23 +294,63 @@ class PriorModel(BaseEstimator):
             only_theta=float(thetas[0]) if thetas is not None and len(thetas) == 1 else None,
         )
 
-    def _hedges(self, plan: Plan) -> bool:
-        """Tell whether given coefficients get rivals, so that wrong ones cost little.
+    def _sample(self, data: Data, loss: Loss, question: _Question) -> tuple[Sample, Units]:
+        """Fill the gaps, and tell what the rows stand for."""
+        self.fill_values_ = (
+            observed_means(data.X, loss.weights) if self.missing == "impute" else None
+        )
+        X, shape = filled(data.X, self.fill_values_), loss.y.shape
+        # A user's splitter is trusted to know which rows are copies.
+        has_own_folds = question.is_selecting and isinstance(self.cv, Integral | None)
+        units = data.find_units(X, search=has_own_folds)
+        self.weight_kind_ = units.weight_kind
+        sample = Sample(
+            X=X,
+            loss=loss,
+            offset=np.zeros(shape) if data.offset is None else by_predictor(data.offset, shape[0]),
+            fit_intercept=bool(self.fit_intercept),
+            n_observations=units.n_observations,
+            with_gaps=None if X is data.X else data.X,
+        )
+        return sample, units
 
-        A user who sets theta or select, or lists other candidates or just one, gets exactly those.
-        An L1 term asks which coefficients leave this prior, so it gets no rival either.
-        """
-        if self.theta is not None or self.select is not None or self.l1_ratio:
-            return False
-        listed = arguments.lists_priors(self.prior, len(plan.directions))
-        scores = all(isinstance(prior, Fixed) and not prior.rescale for prior in plan.priors)
-        return scores and listed == (len(plan.priors) > 1)
+    def _review_data(self, data: Data, units: Units, question: _Question) -> None:
+        """Say how the rows were read, unless a tool has. The training range leaves out slips."""
+        slips = None
+        if not data.is_settled:
+            # One fit to plain numbers is too quick to be worth a search for slips.
+            if question.is_selecting or data.columns.encoding:
+                slips = suspects(data.X, data.extent, data.extremes.outliers)
+            self.notices_ = notices.review(self, data, units, slips)
+        self.training_range_ = without_suspects(data.extent, slips or [])
 
-    def _store(self, fit: Fit) -> None:
+    def _search(self, data: Data, sample: Sample, units: Units, question: _Question) -> Fit:
+        """Score the candidates on held-out rows, and combine them."""
+        plan, request, thetas, select, is_selecting, _ = question
+        folds, extremes = Folds([]), Extremes(np.empty(0, np.intp), [])
+        if is_selecting:
+            averaging, extremes = select == "average", data.extremes
+            folds = resolve_folds(data, units, self.cv, self.random_state, averaging=averaging)
+        settings: Any = {"thetas": thetas, "folds": folds, "select": select, "n_jobs": self.n_jobs}
+        fit = fit_sample(sample, plan, request, extremes, **settings)
+        _warn_of_trouble(fit, self.max_iter)
+        return fit
+
+    def _review_fit(self, data: Data, sample: Sample, question: _Question) -> list[str]:
+        """Return what the fitted model shows to be doubtful."""
+        if self.directions is None:
+            return []
+        return notices.overruled_signs(question.plan.directions, np.atleast_2d(self.coef_), data)
+
+    def _store(self, fit: Fit, sample: Sample, question: _Question) -> None:
         """Keep what was learned. Many targets keep no paths."""
         self.coef_ = self._shaped(fit.coef, 0)
         self.intercept_ = self._shaped(fit.intercept, 0)
-        self.prior_coef_ = self._shaped(fit.centre, 0)
+        if bounds := question.plan.bounds:
+            # An average of allowed coefficients can round to just outside.
+            self.coef_ = np.clip(self.coef_, *(self._shaped(side, 0) for side in bounds))
+        centre = fit.centre if question.score is None else np.array(question.score.coef)
+        self.prior_coef_ = self._shaped(centre, 0)
         self.n_iter_ = fit.n_iter
         self.prior_weights_: dict[str, Any] = fit.shares
         self.theta_: Any = fit.theta
@@ -309,6 +361,7 @@ class PriorModel(BaseEstimator):
             self.coef_path_ = self._shaped(fit.paths.coef, 1)
             self.intercept_path_ = self._shaped(fit.paths.intercept, 1)
             self.cv_results_ = fit.paths.results
+        self._store_curves(fit.curves, sample.given)
 
     def _store_curves(self, curves: Curves | None, X: Any) -> None:
         self.curves_, self.bend_sizes_, self.pair_sizes_ = curves, None, None
@@ -328,15 +381,22 @@ def _suspects(eta: Floats) -> Indices:
     return np.concatenate([some, eta.argmin(axis=1), eta.argmax(axis=1)])
 
 
-def _check_combination(plan: Plan, sample: Sample, *, curved: bool) -> None:
+def _check_combination(plan: Plan, columns: arguments.Columns, X: Any, *, curved: bool) -> None:
+    if columns.for_targets and curved:
+        raise InputError(
+            "y has several columns, but several targets need the gaussian family without smooth or "
+            "interactions. Fit them one at a time."
+        )
+    if not isinstance(plan.penalty_factor, MatrixPenalty):
+        return
     conflicts = {
         "an L1 term (l1_ratio)": plan.l1_ratio,
         "bounds": plan.bounds,
-        "a sparse X": sample.is_sparse,
+        "a sparse X": not isinstance(X, np.ndarray),
         "smooth or interactions": curved,
     }
     for name, present in conflicts.items():
-        if present and isinstance(plan.penalty_factor, MatrixPenalty):
+        if present:
             raise InputError(
                 f"A penalty_factor matrix is for plain ridge, and cannot be combined with {name}. "
                 "Give one factor for each column instead."
@@ -345,15 +405,14 @@ def _check_combination(plan: Plan, sample: Sample, *, curved: bool) -> None:
 
 def _warn_of_trouble(fit: Fit, max_iter: int) -> None:
     if fit.separated:
-        warnings.warn(
+        warn(
             "Separation: unpenalised columns separate the classes (or the counts of 0), so their "
             "coefficients have no finite best value. Use a theta and penalty factors above 0.",
             SeparationWarning,
-            stacklevel=3,
         )
     if not fit.converged:
-        warnings.warn(
-            f"The solver stopped at max_iter={max_iter} before it converged. Raise max_iter.",
+        warn(
+            f"The solver stopped at {argument('max_iter', max_iter)} before it converged. Raise "
+            f"{argument('max_iter')}.",
             ConvergenceWarning,
-            stacklevel=3,
         )

@@ -13,7 +13,7 @@ from robust_priors._typing import Floats
 from robust_priors.bayes import predictive
 from robust_priors.bayes.posterior import gaussian_posterior, logistic_posterior
 from robust_priors.estimators.bayesian_base import BayesianModel
-from robust_priors.estimators.inputs import checked_numbers, encoded_classes
+from robust_priors.estimators.data import Data
 
 
 class BayesianRegressor(RegressorMixin, BayesianModel):
@@ -81,8 +81,9 @@ class BayesianRegressor(RegressorMixin, BayesianModel):
         features = self._features(X)
         return predictive.response_interval(self.posterior_, features, checked_level(level))
 
-    def _response(self, y: NDArray[Any]) -> Floats:
-        return checked_numbers("y", y, len(y))
+    def _learn_response(self, data: Data) -> Floats:
+        data.outcome.check_judgeable()
+        return data.outcome.y
 
     def _shaped(self, values: Floats) -> Floats:
         return values
@@ -146,21 +147,15 @@ class BayesianClassifier(ClassifierMixin, BayesianModel):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _learn_response(self, y: NDArray[Any]) -> Floats:
-        classes, _ = encoded_classes(y, np.ones(len(y), dtype=bool))
+    def _learn_response(self, data: Any) -> Floats:
+        classes = data.outcome.classes
         if len(classes) > 2:
             raise InputError(
                 f"Only binary classification is supported by the Bayesian model, but y has the "
                 f"classes {listing(classes)}. Fit one class against the rest."
             )
         self.classes_ = classes
-        return self._response(y)
-
-    def _response(self, y: NDArray[Any]) -> Floats:
-        known = np.isin(y, self.classes_)
-        if not known.all():
-            raise InputError(f"y is none of {listing(self.classes_)} in row {known.argmin()}.")
-        return (y == self.classes_[1]).astype(float)
+        return data.outcome.observed[0]
 
     def _shaped(self, values: Floats) -> Floats:
         return np.asarray(values)[None]

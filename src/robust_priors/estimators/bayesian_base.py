@@ -1,31 +1,32 @@
 """What `BayesianRegressor` and `BayesianClassifier` share."""
 
-import logging
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from robust_priors._messages import InputError, check_choice, check_positive, checked_level, require
+from robust_priors._messages import (
+    InputError,
+    argument,
+    check_choice,
+    check_positive,
+    checked_level,
+    require,
+    warn,
+)
 from robust_priors._typing import Floats
 from robust_priors.bayes.diagnostics import LEAST_DRAWS, mixing
 from robust_priors.bayes.model import Belief, Schedule, Shrinkage
 from robust_priors.bayes.posterior import Posterior
 from robust_priors.bayes.predictive import central_interval, linear_draws
-from robust_priors.estimators import arguments, inputs, predictors
-from robust_priors.estimators.outliers import (
-    describe_outliers,
-    describe_response,
-    suspects,
-    warn_of_outliers,
-    without_suspects,
-)
+from robust_priors.estimators import arguments, notices, predictors
+from robust_priors.estimators.data import Data, read_data
+from robust_priors.estimators.outliers import suspects, without_suspects
+from robust_priors.estimators.table_model import TableModel
 from robust_priors.priors import Fixed, Tallying, Zero
 from robust_priors.solvers.sample import filled, observed_means
 
@@ -44,10 +45,11 @@ class MixingWarning(ConvergenceWarning):
     """The chains disagree, or hold too few effective draws to be trusted."""
 
 
-class BayesianModel(BaseEstimator):
+class BayesianModel(TableModel):
     """A linear model with a posterior. Subclasses supply the response."""
 
     _infer: Callable[..., Posterior]
+    _refused_roles = ("sample_weight", "offset", "exposure")
 
     def __init__(
         self,
@@ -88,29 +90,28 @@ class BayesianModel(BaseEstimator):
         -------
         self
         """
-        self._check_settings()
-        imputing = self.missing == "impute"
-        features, extent, columns, rows, _ = predictors.learn_predictors(
-            self, X, allow_nan=imputing
-        )
+        return self._fit_table(X, y)
+
+    def _fit_data(self, data: Data) -> None:
+        columns = data.columns
         if int(self.chains) * int(self.draws) * (columns.count + 3) > _MOST_VALUES:
             raise InputError(
                 f"{self.chains:,} chains of {self.draws:,} draws of {columns.count:,} coefficients "
                 f"are past the limit of {_MOST_VALUES:,} values. Ask for fewer draws."
             )
         belief = self._belief(columns)
-        response = self._learn_response(inputs.checked_target(y, len(features)))
-        if len(response) < 2:
+        response = self._learn_response(data)
+        if len(data) < 2:
             raise InputError("A Bayesian model needs at least 2 rows, but X has 1 sample.")
-        rows = np.arange(len(response)) if rows is None else rows
-        slips = suspects(features, extent)
-        warn_of_outliers(
-            describe_outliers(slips, predictors.encoding_of(self), rows)
-            + describe_response(response, "y", rows)
+        slips = []
+        if not data.is_settled:
+            slips = suspects(data.X, data.extent)
+            self.notices_ += notices.review(self, data, data.units, slips)
+        self.training_range_ = without_suspects(data.extent, slips)
+        self.fill_values_ = (
+            observed_means(data.X, data.weights) if self.missing == "impute" else None
         )
-        self.training_range_ = without_suspects(extent, slips)
-        self.fill_values_ = observed_means(features, np.ones(len(response))) if imputing else None
-        self._training = filled(features, self.fill_values_).copy(), response.copy()
+        self._training = filled(data.X, self.fill_values_).copy(), response.copy()
         schedule = Schedule(
             int(self.chains), int(self.draws), _seed(self.random_state), self.n_jobs
         )
@@ -124,7 +125,6 @@ class BayesianModel(BaseEstimator):
         self.prior_coef_ = self._shaped(posterior.centre)
         if not posterior.independent:
             self._warn_of_poor_mixing()
-        return self
 
     def sample_predictive(self, X: Any, random_state: Any = None) -> NDArray[Any]:
         """Return a new response for each posterior draw and row: (chains, draws, n_rows).
@@ -191,10 +191,8 @@ class BayesianModel(BaseEstimator):
         tags.input_tags.allow_nan = self.missing == "impute"
         return tags
 
-    def _learn_response(self, y: NDArray[Any]) -> Floats:
-        return self._response(y)
-
-    def _response(self, y: NDArray[Any]) -> Floats:
+    def _learn_response(self, data: Data) -> Floats:
+        """Return the outcome as one number for each row, or raise if the model cannot take it."""
         raise NotImplementedError
 
     def _shaped(self, values: Floats) -> Any:
@@ -215,7 +213,9 @@ class BayesianModel(BaseEstimator):
         check_positive("chains", self.chains, whole=True)
         check_positive("draws", self.draws, whole=True)
         if self.draws < LEAST_DRAWS:
-            raise InputError(f"draws must be at least {LEAST_DRAWS}, not {self.draws}.")
+            raise InputError(
+                f"{argument('draws')} must be at least {LEAST_DRAWS}, not {self.draws}."
+            )
 
     def _belief(self, columns: arguments.Columns) -> Belief:
         directions = arguments.resolve_directions(self.directions, columns)
@@ -231,9 +231,10 @@ class BayesianModel(BaseEstimator):
                 centre, pattern = zeros, zeros
             case [Fixed(coef=coef, rescale=rescale, se=se)]:
                 if se is not None:
-                    logging.getLogger(__name__).warning(
+                    ignored = (
                         "A Bayesian model takes the prior's coefficients, not their precision."
                     )
+                    self.notices_ += notices.said([ignored])
                 centre, pattern = (zeros, coef[0]) if rescale else (coef[0], zeros)
             case _:
                 raise InputError(
@@ -244,10 +245,7 @@ class BayesianModel(BaseEstimator):
         return Belief(shrinkage, centre, pattern, False, zeros.astype(bool))
 
     def _features(self, X: Any) -> Floats:
-        check_is_fitted(self)
-        imputing = self.fill_values_ is not None
-        features = predictors.new_predictors(self, X, allow_nan=imputing)
-        return filled(features, self.fill_values_)
+        return filled(super()._features(X), self.fill_values_)
 
     def _observed(self, X: Any, y: Any) -> tuple[Floats, Floats]:
         check_is_fitted(self)
@@ -255,8 +253,8 @@ class BayesianModel(BaseEstimator):
             return self._training
         if X is None or y is None:
             raise InputError("Pass both X and y: a loaded model does not hold its training rows.")
-        features = self._features(X)
-        return features, self._response(inputs.checked_target(y, len(features)))
+        data = read_data(self, X, y, {}, "judge")
+        return self._features(data), data.outcome.observed[0]
 
     def _parameters(self) -> list[str]:
         """Name what varies between draws: an intercept that is not fitted stays at 0."""
@@ -273,12 +271,12 @@ class BayesianModel(BaseEstimator):
         labels, draws = self._labelled_draws()
         r_hat, ess = mixing(draws)
         if r_hat.max() > _WORST_R_HAT or ess.min() < _LEAST_EFFECTIVE_SIZE:
-            warnings.warn(
+            warn(
                 f"The chains mixed poorly: R-hat reaches {r_hat.max():.2f} for "
                 f"{labels[r_hat.argmax()]!r}, and the effective sample size falls to "
-                f"{ess.min():.0f} for {labels[ess.argmin()]!r}. Raise draws above {self.draws}.",
+                f"{ess.min():.0f} for {labels[ess.argmin()]!r}. Raise "
+                f"{argument('draws')} above {self.draws}.",
                 MixingWarning,
-                stacklevel=3,
             )
 
 

@@ -10,14 +10,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from robust_priors._messages import InputError
 from robust_priors._typing import Floats
-from robust_priors.estimators import inputs
+from robust_priors.estimators import predictors
 from robust_priors.estimators.arguments import resolve_directions
-from robust_priors.estimators.predictors import feature_names, learn_predictors, new_predictors
+from robust_priors.estimators.table_model import TableModel
 from robust_priors.priors import cue_directions, cue_validities, validity_ranks
+from robust_priors.selection.ranges import Range
 
 
-class _CueClassifier(ClassifierMixin, BaseEstimator):
+class _CueClassifier(ClassifierMixin, TableModel):
     """Decides between two classes from the signs of the cues."""
+
+    _refused_roles = ("offset", "exposure")
 
     def __init__(self, directions: Any = None, *, reference: Any = None) -> None:
         self.directions = directions
@@ -25,20 +28,18 @@ class _CueClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn each cue's validity, and each direction that was not given."""
-        predictors = learn_predictors(self, X)
-        cues = np.sign(predictors.values)
-        y = inputs.checked_target(y, len(cues))
-        weights = inputs.checked_weights(sample_weight, len(cues))
-        classes, codes = inputs.encoded_classes(y, weights > 0)
+        return self._fit_table(X, y, sample_weight=sample_weight)
+
+    def _fit_data(self, data: Any) -> None:
+        classes = data.outcome.classes
         if len(classes) > 2:
             raise InputError(
                 f"Only binary classification is supported, but y has {len(classes)} classes."
             )
-        known = resolve_directions(self.directions, predictors.columns)[0]
+        known = resolve_directions(self.directions, data.columns)[0]
         self.classes_ = classes
-        self.validities_ = cue_validities(cues, weights * (2 * codes - 1))
+        self.validities_ = cue_validities(np.sign(data.X), data.weights * (2 * data.outcome.y - 1))
         self.directions_ = cue_directions(self.validities_, known)
-        return self
 
     def predict_proba(self, X: Any) -> Floats:
         """Return 1 for the chosen class and 0 for the other, or one half each at a tie."""
@@ -56,8 +57,7 @@ class _CueClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _decisions(self, X: Any) -> Floats:
-        check_is_fitted(self, "directions_")
-        return self._decide(np.sign(new_predictors(self, X)) * self.directions_)
+        return self._decide(np.sign(self._features(X)) * self.directions_)
 
     def _decide(self, votes: Floats) -> Floats:
         """Turn each cue's vote for the second class (-1, 0 or +1) into each row's decision."""
@@ -125,15 +125,17 @@ class MedianSplit(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column's median."""
-        self.medians_ = np.median(learn_predictors(self, X).values, axis=0)
+        values, columns, extent = predictors.read_training(self, predictors.as_table(self, X))
+        predictors.record_columns(self, columns)
+        self.medians_ = np.median(predictors.steadied(values, extent or Range.of(values)), axis=0)
         return self
 
     def transform(self, X: Any) -> Floats:
         """Return the side of the median on which each value lies."""
         check_is_fitted(self, "medians_")
-        return np.sign(new_predictors(self, X) - self.medians_)
+        return np.sign(predictors.new_predictors(self, X) - self.medians_)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Return the cues' names: one for each column, or for each level but the reference."""
         names = super().get_feature_names_out(input_features)
-        return np.array(feature_names(self), dtype=object) if self.encoding_ else names
+        return np.array(predictors.feature_names(self), dtype=object) if self.encoding_ else names

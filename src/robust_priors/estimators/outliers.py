@@ -1,23 +1,21 @@
 """Naming the cells that lie far outside the range of the others, or of the training rows."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from robust_priors._messages import RangeWarning, listing
+from robust_priors._messages import RangeWarning, in_command, listing, warn
 from robust_priors._typing import Floats, Indices
 from robust_priors.selection.ranges import OUTLIER_GAP, Extremes, Outliers, Range
 from robust_priors.tables.dates import date_text
 from robust_priors.tables.encoding import Encoding
-from robust_priors.tables.features import Column
 
 _MOST_COLUMNS_NAMED = 5
 # The longest tails of real measurements seldom reach this many ranges beyond the other cells.
 _GROSS_GAP = 4.0
-_CODES = [10**digits - below for digits in range(1, 7) for below in (1, 2)]
-_NEGATIVE_CODES = [-1, *(-code for code in _CODES if code != 8)]
+_CODES = {10**digits - below for digits in range(1, 7) for below in (1, 2)}
+_NEGATIVE_CODES = {-1, *(-code for code in _CODES if code != 8)}
 # A column of this many values, all at least this large, has no negative ones of its own.
 _SURELY_POSITIVE = 10
 
@@ -29,8 +27,9 @@ def suspects(
     extent = extent or Range.of(X, skip_nan=True)
     found = Extremes.of(X, extent).outliers if found is None else found
     slips = {each.column: each for each in found if _is_suspect(each.values, each.low, each.high)}
-    coded = (extent.high[:, None] == _CODES) | (extent.low[:, None] == _NEGATIVE_CODES)
-    for column in np.flatnonzero(coded.any(axis=1)).tolist() if isinstance(X, np.ndarray) else ():
+    ends = zip(extent.low.tolist(), extent.high.tolist(), strict=True)
+    coded = [j for j, (low, high) in enumerate(ends) if high in _CODES or low in _NEGATIVE_CODES]
+    for column in coded if isinstance(X, np.ndarray) else ():
         if column not in slips and (codes := _codes(X[:, column], column)):
             slips[column] = codes
     return [slips[column] for column in sorted(slips)]
@@ -44,7 +43,7 @@ def without_suspects(extent: Range, found: Sequence[Outliers]) -> Floats:
     return ends
 
 
-def describe_outliers(found: Sequence[Outliers], encoding: Encoding, rows: Indices) -> list[str]:
+def describe_outliers(encoding: Encoding, found: Sequence[Outliers], rows: Indices) -> list[str]:
     """Return a sentence for each column's outliers. `rows` numbers the rows."""
     return [
         _sentence(encoding, column, values, rows[where], "other", low, high)
@@ -52,19 +51,11 @@ def describe_outliers(found: Sequence[Outliers], encoding: Encoding, rows: Indic
     ]
 
 
-def describe_response(y: Floats, name: str, rows: Indices) -> list[str]:
-    """Return a sentence for each target with outliers. `y` is (rows,) or (targets, rows)."""
-    y = np.atleast_2d(y)
-    names = [name] if len(y) == 1 else [f"{name}[{k}]" for k in range(len(y))]
-    found = suspects(y.T)
-    return describe_outliers(found, Encoding(list(map(Column, names))), rows) if found else []
-
-
 def warn_of_outliers(sentences: Sequence[str]) -> None:
     """Pass on what `describe_outliers` found to the caller of `fit`."""
-    if sentences:
-        remedy = "Correct any slip or code for missing: one such cell can hide an effect."
-        warnings.warn(f"{abridged(sentences)} {remedy}", RangeWarning, stacklevel=3)
+    code = in_command(", and name any code for missing in --na") or " or code for missing"
+    remedy = f"Correct any slip{code}: one such cell can hide an effect."
+    warn(f"{abridged(sentences)} {remedy}", RangeWarning)
 
 
 def warn_of_extrapolation(X: Any, encoding: Encoding, rows: Indices | None, seen: Range) -> None:
@@ -81,11 +72,10 @@ def warn_of_extrapolation(X: Any, encoding: Encoding, rows: Indices | None, seen
         ends = seen.low[j], seen.high[j]
         sentences.append(_sentence(encoding, j, values[where], numbers, "training", *ends))
     if sentences:
-        warnings.warn(
+        warn(
             f"{abridged(sentences, int(beyond.sum()))} Check the units: predictions so far "
             "out cannot be trusted.",
             RangeWarning,
-            stacklevel=5,
         )
 
 
@@ -133,5 +123,5 @@ def _codes(values: Floats, column: int) -> Outliers | None:
 def _is_suspect(values: Floats, low: float, high: float) -> bool:
     """Tell gross cells and codes for missing from the tail of a skewed column."""
     gross = np.maximum(values - high, low - values) > _GROSS_GAP * (high - low)
-    coded = np.isin(np.abs(values), _CODES) | ((values < 0) & (low >= 0))
+    coded = np.isin(np.abs(values), list(_CODES)) | ((values < 0) & (low >= 0))
     return bool((gross | coded).any())

@@ -12,13 +12,12 @@ from robust_priors._messages import InputError, check_choice, checked_level
 from robust_priors._typing import Floats
 from robust_priors.estimators import intervals
 from robust_priors.estimators.base import PriorModel
-from robust_priors.estimators.inputs import checked_numbers, checked_target
-from robust_priors.estimators.observations import Response
+from robust_priors.estimators.data import Data
 from robust_priors.losses import REGRESSION_FAMILIES, Loss
+from robust_priors.outcomes.quantity import Quantity
 from robust_priors.selection.fit import Fit
 from robust_priors.solvers.path import Stopping
 from robust_priors.solvers.sample import Sample
-from robust_priors.tables.published import as_published
 
 
 class PriorRegressor(RegressorMixin, PriorModel):
@@ -31,7 +30,7 @@ class PriorRegressor(RegressorMixin, PriorModel):
         array, dict, Series or published table; or an object from `robust_priors.priors`. The
         priors of a list, and those of "auto", are weighed against each other by cross-validation.
         In case they are wrong, earlier scores compete with their recalibrated forms and with
-        "zero", unless you set `theta` or `select`.
+        "zero", unless you set `theta`, or have `select` pick one candidate.
     directions : array-like or dict, optional
         +1 or -1 for each column whose sign you know; 0 or absent to learn it. The data can
         overrule a direction. A level is named as ``"smoking=current"``, here and in `prior`,
@@ -124,8 +123,11 @@ class PriorRegressor(RegressorMixin, PriorModel):
         Levels, and the size of the held-out residuals at each; see `predict_interval`.
     weight_kind_ : {"counts", "relative"}
         How the weights were read.
-    needs_offset_ : bool
-        Whether the fit had an offset.
+    roles_ : dict
+        For each role that the fit had, such as "offset", its column of X, or None for an array.
+    notices_ : list of str
+        A sentence for each reading of the data that changed the result, and for each doubt. They
+        are also logged, by the logger "robust_priors".
     n_iter_ : int
         The most steps that any candidate took.
 
@@ -214,7 +216,8 @@ class PriorRegressor(RegressorMixin, PriorModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Return the coefficient of determination, R squared."""
-        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        predicted = self.predict(X, offset)
+        return float(r2_score(y, predicted, sample_weight=self._weights(X, sample_weight)))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -226,22 +229,24 @@ class PriorRegressor(RegressorMixin, PriorModel):
     def _rows_of_coef(self) -> pd.Index:
         return pd.RangeIndex(len(self.coef_), name="target")
 
-    def _response(self, y: Any, sample_weight: Floats) -> Response:
-        y, family = checked_target(y, len(sample_weight), many=True), self._family()
-        if y.ndim > 1 and (self._is_curved or not family.is_quadratic):
-            raise InputError(
-                f"y has {y.shape[1]} columns, but several targets need the gaussian family without "
-                "smooth or interactions. Fit them one at a time."
-            )
-        for prior in self.prior if isinstance(self.prior, list) else [self.prior]:
-            if published := as_published(prior):
-                published.check_link(self.family)
-        values = np.atleast_2d(checked_numbers("y", y, len(y)).T)
-        loss = family(values, sample_weight, family.first_dispersion)
-        loss.check()
-        return Response(loss, y)
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("family", self.family, list(REGRESSION_FAMILIES))
 
-    def _learn_nuisance(self, sample: Sample) -> None:
+    def _loss(self, data: Data) -> Loss:
+        if data.outcome.family == self.family:
+            return data.outcome.loss(data.weights)
+        # `compare` reads the outcome once, for models that may be of several families.
+        return Quantity.read(data.outcome.y, data.weights, self.family).loss(data.weights)
+
+    def _review_fit(self, data: Data, sample: Sample, question: Any) -> list[str]:
+        sentences = super()._review_fit(data, sample, question)
+        if self.family == "poisson" and isinstance(data.outcome, Quantity):
+            means = sample.loss.mean(self._fitted_predictor(sample))[0]
+            sentences += data.outcome.overdispersion(means, data.weights)
+        return sentences
+
+    def _learn_family(self, fit: Fit, sample: Sample, data: Data) -> None:
         self.dispersion_ = None
         if type(sample.loss).dispersion is not Loss.dispersion:
             # Ridge spends a share of a degree of freedom on each column, and the lasso a whole one.
@@ -251,8 +256,6 @@ class PriorRegressor(RegressorMixin, PriorModel):
             spent = self.fit_intercept + kept * np.count_nonzero(self.coef_ != self.prior_coef_)
             share = max(sample.n_observations - spent, 1) / sample.n_observations
             self.dispersion_ = sample.loss.dispersion(self._fitted_predictor(sample), share)
-
-    def _learn_spread(self, fit: Fit, sample: Sample) -> None:
         self.residual_quantiles_ = None
         if fit.held_out is not None:
             loss, eta = fit.held_out
@@ -261,7 +264,6 @@ class PriorRegressor(RegressorMixin, PriorModel):
             )
 
     def _family(self) -> type[Loss]:
-        check_choice("family", self.family, list(REGRESSION_FAMILIES))
         return REGRESSION_FAMILIES[self.family]
 
     def _shaped(self, values: Floats, axis: int) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robust_priors._messages import InputError
-from robust_priors._typing import Floats, Indices
+from robust_priors._typing import Floats
 from robust_priors.curves.forms import Request
 from robust_priors.curves.terms import Curves
 from robust_priors.estimators.arguments import Columns
@@ -23,7 +23,7 @@ def resolve_request(smooth: Any, interactions: Any, columns: Columns) -> Request
     """Return what may bend or interact, or None for a linear model."""
     if not (is_on(smooth) or is_on(interactions)):
         return None
-    owners = np.arange(columns.count) if columns.encoding is None else _owners(columns.encoding)
+    owners = np.arange(columns.count) if columns.encoding is None else columns.encoding.owners
     flags = np.full(columns.count, _is_switch(smooth) and bool(smooth))
     for label in () if _is_switch(smooth) else _listed("smooth", smooth, "columns"):
         positions = _positions("smooth", label, columns)
@@ -81,17 +81,12 @@ def _summed(values: Floats, names: Any) -> pd.DataFrame:
 
 
 def _column_names(encoding: Encoding) -> Any:
-    return np.array(encoding.names, dtype=object)[_owners(encoding)]
+    return np.array(encoding.names, dtype=object)[encoding.owners]
 
 
 def _pair_names(curves: Curves, encoding: Encoding) -> Any:
     first, second = _column_names(encoding)[curves.pairs]
     return first + ":" + second
-
-
-def _owners(encoding: Encoding) -> Indices:
-    """Return the position in the table of each feature's column."""
-    return np.repeat(np.arange(len(encoding.columns)), [len(c.features) for c in encoding.columns])
 
 
 def _positions(argument: str, label: Any, columns: Columns) -> list[int]:

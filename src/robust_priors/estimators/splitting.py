@@ -1,18 +1,16 @@
 """Splitters, and turning the `cv` argument into pairs of row numbers."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import check_random_state
 
-from robust_priors._messages import InputError
-from robust_priors._typing import Flags, Floats, Indices
+from robust_priors._messages import InputError, argument
+from robust_priors._typing import Flags, Indices
+from robust_priors.estimators.data import Data
 from robust_priors.selection.folds import (
     Folds,
     Split,
@@ -21,7 +19,7 @@ from robust_priors.selection.folds import (
     grouped_folds,
     shuffled_folds,
 )
-from robust_priors.selection.units import Units, WeightKind
+from robust_priors.selection.units import Units
 
 
 class ObjectKFold(BaseCrossValidator):
@@ -75,68 +73,53 @@ class ObjectKFold(BaseCrossValidator):
             yield np.flatnonzero(held_out == 0), np.flatnonzero(held_out == 2)
 
 
-def count_objects(groups: Any) -> int | None:
-    """Count the objects if `groups` names two for each row, as it does for paired comparisons."""
-    return len(np.unique(groups)) if np.shape(groups)[1:] == (2,) else None
-
-
-def resolve_units(
-    X: Any, y: Floats, weights: Floats, kind: WeightKind, groups: Any, *, own_folds: bool
-) -> Units:
-    """Tell what rows of positive weight stand for. A user's splitter is trusted to know copies."""
-    if groups is None:
-        return Units.of(X, y, weights, kind, groups=None, search=own_folds)
-    n_objects = count_objects(groups)
-    numbers = None if n_objects else group_numbers(groups)
-    units = Units.of(X, y, weights, kind, groups=numbers, search=own_folds and not n_objects)
-    # All the pairs of some objects tell little more than the objects themselves do.
-    return replace(units, n_observations=min(units.n_observations, n_objects or np.inf))
-
-
 def resolve_folds(
-    cv: Any, X: Any, y: Any, *, units: Units, classes: Indices | None, groups: Any, kept: Flags,
-    random_state: Any, averaging: bool = False,
-) -> Folds:  # fmt: skip
-    """Return the folds of the `kept` rows: those that have weight, and that `units` describes."""
-    if cv is None and (n_objects := count_objects(groups)):
-        cv = ObjectKFold(min(5, n_objects // 2), random_state=random_state)
-    elif isinstance(cv, Integral) and count_objects(groups):
-        cv = ObjectKFold(int(cv), random_state=random_state)
-    if cv is None or isinstance(cv, Integral):
-        n_folds = default_fold_count(X.shape, averaging=averaging) if cv is None else int(cv)
+    data: Data, units: Units, cv: Any, random_state: Any, *, averaging: bool = False
+) -> Folds:
+    """Return the folds that `cv` asks for, of rows that stand for `units`."""
+    if not isinstance(cv, Integral | None):
+        folds = _given_folds(data, cv)
+    elif data.n_objects:
+        n_folds = min(5, data.n_objects // 2) if cv is None else int(cv)
+        splitter = ObjectKFold(n_folds, random_state=random_state)
+        folds = Folds(list(splitter.split(data.X, groups=data.clusters)))
+    else:
+        n_folds = default_fold_count(data.X.shape, averaging=averaging) if cv is None else int(cv)
         if n_folds < 2:
-            raise InputError(f"cv must be at least 2 folds, not {cv}.")
-        classes = None if classes is None else classes[kept]
-        together = (
-            units.copies
-            if groups is None or units.copies is not None
-            else group_numbers(groups[kept])
-        )
-        rng = _generator(random_state)
+            raise InputError(f"{argument('cv')} must be at least 2 folds, not {cv}.")
+        together = data.clusters if units.copies is None else units.copies
+        classes, rng = data.outcome.balanced, _generator(random_state)
         if together is not None:
             if not together.any():
-                raise InputError("groups holds a single group, so none can be held out.")
+                raise InputError(
+                    f"{argument('groups')} holds a single group, so none can be held out."
+                )
             folds = grouped_folds(together, n_folds, classes, rng)
         elif units.counts is not None:
             folds = counted_folds(units.counts, n_folds, classes, rng)
         else:
-            folds = shuffled_folds(rng.permutation(np.count_nonzero(kept)), n_folds, classes)
+            folds = shuffled_folds(rng.permutation(len(data)), n_folds, classes)
             folds = folds._replace(free=cv is None)
-    else:
-        position = kept.cumsum() - 1
-        folds = Folds(
-            [
-                (_positions(train, kept, position), _positions(test, kept, position))
-                for train, test in check_cv(cv).split(X, y, groups)
-            ]
-        )
     splits = [(train, test) for train, test in folds.splits if len(train) and len(test)]
     if not splits:
         raise InputError(
-            f"Cross-validation has no rows to hold out (n_samples={np.count_nonzero(kept)}). "
+            f"Cross-validation has no rows to hold out (n_samples={len(data)}). "
             "Give more rows, or one prior and one theta."
         )
     return folds._replace(splits=splits)
+
+
+def _given_folds(data: Data, cv: Any) -> Folds:
+    """Let a user's splitter see the rows as they were given, and leave out those of no weight."""
+    groups = data.copies if data.groups is None else data.groups
+    X, outcome, groups, kept = data.all_rows or (data.X, data.outcome, groups, data.weights > 0)
+    splits, position = check_cv(cv).split(X, outcome.splitter_labels, groups), kept.cumsum() - 1
+    return Folds(
+        [
+            (_positions(train, kept, position), _positions(test, kept, position))
+            for train, test in splits
+        ]
+    )
 
 
 def _generator(random_state: Any) -> np.random.Generator:
@@ -144,23 +127,6 @@ def _generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, Integral | np.random.Generator):
         return np.random.default_rng(random_state)  # type: ignore[arg-type]
     return np.random.default_rng(check_random_state(random_state).randint(2**31))
-
-
-def checked_groups(groups: Any, n_rows: int) -> Any:
-    """Return one label for each row, or the two objects of each pair."""
-    if groups is None:
-        return None
-    labels = np.asarray(groups)
-    if len(labels) != n_rows:
-        raise InputError(f"X has {n_rows} rows, but groups has {len(labels)}.")
-    if (gaps := pd.isna(labels)).any():
-        raise InputError(f"groups names no group in row {np.argwhere(gaps)[0, 0]}.")
-    return labels
-
-
-def group_numbers(groups: NDArray[Any]) -> Indices:
-    """Return each row's group as a number from 0."""
-    return np.unique(groups, return_inverse=True)[1].ravel()
 
 
 def _positions(rows: Any, kept: Flags, position: Indices) -> Indices:

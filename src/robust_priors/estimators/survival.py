@@ -4,19 +4,21 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from sklearn.utils import Tags
+from sklearn.utils import RegressorTags, Tags
+from sklearn.utils.validation import check_is_fitted
 
-from robust_priors._messages import InputError, check_choice, listing
+from robust_priors._messages import InputError, check_choice, listing, quietly
 from robust_priors._typing import Floats, Indices
-from robust_priors.estimators import inputs
+from robust_priors.estimators import predictors
 from robust_priors.estimators.base import PriorModel
-from robust_priors.estimators.concordance import concordance
-from robust_priors.estimators.observations import Response
-from robust_priors.losses import Cox
+from robust_priors.estimators.data import Data, read_data
+from robust_priors.estimators.roles import Roles, memory_of
+from robust_priors.losses import Loss
+from robust_priors.outcomes.metrics import concordance
+from robust_priors.outcomes.survival import checked_strata
+from robust_priors.selection.fit import Fit
 from robust_priors.solvers.path import Stopping
 from robust_priors.solvers.sample import Sample
-from robust_priors.tables.frames import as_pandas, is_frame
 from robust_priors.tables.labels import level_matcher
 
 
@@ -39,8 +41,6 @@ class PriorCox(PriorModel):
     log_baseline_ : ndarray of shape (n_strata, n_times)
         The logarithm of `baseline_hazard_`.
     strata_ : ndarray of shape (n_strata,) or None
-    strata_name_ : str or None
-        The column of X that holds the strata, if `fit` was given its name.
     last_time_ : float
         The end of the longest follow-up.
 
@@ -55,6 +55,7 @@ class PriorCox(PriorModel):
     (True, (5, 2))
     """
 
+    family = "cox"
     fit_intercept = True  # columns are centred, which changes no hazard ratio
 
     def __init__(
@@ -101,9 +102,14 @@ class PriorCox(PriorModel):
         self.random_state = random_state
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None,
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        groups: Any = None,
         strata: Any = None,
-    ) -> Self:  # fmt: skip
+    ) -> Self:
         """Fit as `PriorRegressor.fit` does, and estimate the baseline hazard.
 
         Parameters
@@ -112,16 +118,15 @@ class PriorCox(PriorModel):
             Each row's time, and then 1 for an event or 0 if it was censored. Or scikit-survival's
             structured array.
         strata : array-like of shape (n_rows,) or str, optional
-            Each stratum has a baseline hazard of its own. A name takes them from that column of X,
-            where `predict_survival` then looks for them too.
+            Each stratum has a baseline hazard of its own.
         """
-        self.strata_name_ = strata if isinstance(strata, str) else None
-        if self.strata_name_ is not None:
-            strata, X = _column(X, strata), as_pandas(X).drop(columns=strata)
-        self.strata_, numbers = None, None
-        if strata is not None:
-            self.strata_, numbers = np.unique(_labels(strata), return_inverse=True)
-        return super().fit(X, (y, numbers), sample_weight, offset, groups)
+        roles = {"sample_weight": sample_weight, "offset": offset, "groups": groups}
+        return self._fit_table(X, y, strata=strata, **roles)
+
+    @property
+    def strata_name_(self) -> str | None:
+        """The column of X that holds the strata, if `fit` was given its name."""
+        return self.roles_.get("strata")
 
     @property
     def baseline_hazard_(self) -> pd.DataFrame:
@@ -141,7 +146,7 @@ class PriorCox(PriorModel):
         """Return each row's chance of no event up to and at each time: (n_rows, n_times)."""
         eta, at_times = self.predict(X, offset), self.log_baseline_at(times)
         with np.errstate(over="ignore"):
-            return np.exp(-np.exp(eta[:, None] + at_times[self.strata_of(X, strata, len(eta))]))
+            return np.exp(-np.exp(eta[:, None] + at_times[self._strata_of(X, strata, len(eta))]))
 
     def log_baseline_at(self, times: Any) -> Floats:
         """Return the logarithm of the cumulative baseline hazard: (n_strata, n_times)."""
@@ -155,39 +160,43 @@ class PriorCox(PriorModel):
         curves = np.pad(self.log_baseline_, [(0, 0), (1, 0)], constant_values=-np.inf)
         return curves[:, self.event_times_.searchsorted(times, side="right")]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """Return Harrell's C: how often the earlier event of two rows gets the higher risk."""
-        eta = self.predict(X, offset)
-        time, event = inputs.checked_survival(y, len(eta)).T
-        right, pairs = concordance(
-            time, event, eta, inputs.checked_weights(sample_weight, len(eta))
-        )
-        if not pairs:
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, strata: Any = None
+    ) -> float:
+        """Return Harrell's C: how often the earlier event of two rows gets the higher risk.
+
+        Only rows of one stratum are compared.
+        """
+        check_is_fitted(self)
+        roles = {"sample_weight": sample_weight, "offset": offset, "strata": strata}
+        with quietly():
+            data: Any = read_data(self, X, y, roles, "judge")
+        share = concordance(data.outcome.y, self.predict(data), data.weights, data.outcome.strata)[
+            0
+        ]
+        if np.isnan(share):
             raise InputError(
                 "No event comes before another row's time, so no rows can be compared."
             )
-        return right / pairs
+        return share
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        # `predict` gives one number for each row, which is all that partial_dependence asks.
+        tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         tags.target_tags.required = True
         return tags
 
-    def strata_of(self, X: Any, strata: Any, n_rows: int) -> Indices:
+    def _strata_of(self, X: Any, strata: Any, n_rows: int) -> Indices:
         """Return each row's position in `strata_`, from the arguments of `predict_survival`."""
         if self.strata_ is None:
             if strata is not None:
                 raise InputError("This model was fitted without strata.")
             return np.zeros(n_rows, np.intp)
-        strata = self.strata_name_ if strata is None else strata
-        if strata is None:
-            raise InputError(
-                "This model was fitted with strata, so it needs them to predict survival."
-            )
-        labels, rows = np.unique(
-            _labels(_column(X, strata) if isinstance(strata, str) else strata), return_inverse=True
-        )
-        inputs.check_length("strata", rows, n_rows)
+        roles = Roles.of(predictors.as_frame(X), {"strata": strata}, memory_of(self), ["strata"])
+        roles.check({"strata": self.strata_name_})
+        given = checked_strata(roles.values["strata"], n_rows)
+        labels, rows = np.unique(given, return_inverse=True)
         found = list(map(level_matcher(list(map(str, self.strata_))), map(str, labels)))
         if None in found:
             unknown = found.index(None)
@@ -197,17 +206,15 @@ class PriorCox(PriorModel):
             )
         return np.array(found)[rows]
 
-    def _response(self, y: Any, sample_weight: Floats) -> Response:
+    def _check_settings(self) -> None:
+        super()._check_settings()
         check_choice("ties", self.ties, ["efron", "breslow"])
-        table, strata = inputs.checked_survival(y[0], len(sample_weight)), y[1]
-        strata = np.zeros(len(table), np.intp) if strata is None else strata
-        inputs.check_length("strata", strata, len(table))
-        loss = Cox.of(table[:, 0], table[:, 1], sample_weight, strata, efron=self.ties == "efron")
-        loss.check()
-        events = table[:, 1].astype(np.intp)
-        return Response(loss, events, events, table.T)
 
-    def _learn_nuisance(self, sample: Sample) -> None:
+    def _loss(self, data: Any) -> Loss:
+        self.strata_ = data.outcome.stratum_labels
+        return data.outcome.loss(data.weights, efron=self.ties == "efron")
+
+    def _learn_family(self, fit: Fit, sample: Sample, data: Data) -> None:
         loss: Any = sample.loss
         n_strata = 1 if self.strata_ is None else len(self.strata_)
         self.event_times_, self.log_baseline_ = loss.log_baseline(
@@ -217,22 +224,3 @@ class PriorCox(PriorModel):
 
     def _shaped(self, values: Floats, axis: int) -> Any:
         return values.squeeze(axis)[()]
-
-
-def _column(X: Any, name: str) -> Any:
-    if not is_frame(X) or name not in (frame := as_pandas(X)).columns:
-        raise InputError(
-            f"The strata are in the column {name!r}, so X must be a data frame that has it."
-        )
-    return frame[name]
-
-
-def _labels(strata: Any) -> NDArray[Any]:
-    labels = np.asarray(strata)
-    if labels.ndim != 1:
-        raise InputError(
-            f"strata must hold one label for each row, but its shape is {labels.shape}."
-        )
-    if (gaps := pd.isna(labels)).any():
-        raise InputError(f"strata names no stratum in row {gaps.argmax()}.")
-    return labels.astype(str) if labels.dtype == object else labels

@@ -1,1 +1,1 @@
-"""Judging models: paired comparisons, learning curves and the entropy of weights."""
+"""The tools that judge a model: on new rows, on held-out rows, and on samples of its own."""

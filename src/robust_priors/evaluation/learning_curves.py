@@ -1,30 +1,32 @@
 """How well models predict held-out rows as their training sets grow."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from sklearn.base import clone, is_classifier
+from scipy.sparse import issparse
+from sklearn.base import is_classifier
 
 from robust_priors._messages import InputError, check_choice, check_positive
 from robust_priors._parallel import parallel_map
 from robust_priors._progress import with_progress
-from robust_priors.estimators import inputs
 from robust_priors.estimators.arguments import mentions_of
-from robust_priors.estimators.predictors import encoded, learn_predictors
-from robust_priors.estimators.splitting import checked_groups, group_numbers
-from robust_priors.evaluation.lineup import Task, standard_models
-from robust_priors.evaluation.metrics import log_losses
-from robust_priors.evaluation.rows import Rows, trying_out
+from robust_priors.estimators.data import Data, family_of, read_data
+from robust_priors.estimators.predictors import as_frame, is_ours
+from robust_priors.estimators.regressor import PriorRegressor
+from robust_priors.estimators.roles import memory_of, role_columns
+from robust_priors.evaluation import refitting
+from robust_priors.evaluation.lineup import CURVED, GIVEN, Task, standard_models
 from robust_priors.evaluation.sampling import Sampler
-from robust_priors.evaluation.scoring import Scorer, concordance_of, family_of, leading_model
+from robust_priors.evaluation.summary import METRIC_NAMES
+from robust_priors.outcomes.quantity import Quantity
+from robust_priors.outcomes.survival import Survival
 from robust_priors.selection.units import WeightKind
-from robust_priors.tables.encoding import Encoded
-from robust_priors.tables.frames import as_pandas, is_frame
-from robust_priors.tables.learning import Mentions
+
+_FAMILY_OF_TASK = {"regression": "gaussian", "classification": "nominal", "survival": "cox"}
 
 
 def compare(
@@ -40,6 +42,7 @@ def compare(
     groups: Any = None,
     strata: Any = None,
     sample_weight: Any = None,
+    offset: Any = None,
     weight_kind: WeightKind = "auto",
     missing: str = "error",
     n_jobs: int | None = None,
@@ -51,7 +54,7 @@ def compare(
 
     Parameters
     ----------
-    X : array-like or data frame of shape (n_rows, n_columns)
+    X : array-like, data frame or sparse matrix of shape (n_rows, n_columns)
         For this package's models, text and dates are encoded once, with the levels of all rows.
         Other models get the table as it is, as a pandas DataFrame.
     y : array-like of shape (n_rows,)
@@ -72,13 +75,15 @@ def compare(
         or has two values.
     family : str, optional
         That of the default models, as in `PriorRegressor` and `PriorClassifier`.
-    groups : array-like of shape (n_rows,), optional
+    groups : array-like of shape (n_rows,) or str, optional
         Rows with the same label, such as one patient's, are never both trained and tested on.
         Without it, that holds for rows that are too alike for chance.
-    strata : array-like of shape (n_rows,), optional
+    strata : array-like of shape (n_rows,) or str, optional
         For survival. Rows are compared within their stratum.
-    sample_weight : array-like of shape (n_rows,), optional
+    sample_weight : array-like of shape (n_rows,) or str, optional
         Counts are drawn as their rows would be. Relative weights go to the models and the scores.
+    offset : array-like of shape (n_rows,) or str, optional
+        As for `fit`. Roles that any of the `models` took from columns of X hold for them all.
     weight_kind : {"auto", "counts", "relative"}, default "auto"
         As in `PriorRegressor`.
     missing : {"error", "impute"}, default "error"
@@ -108,33 +113,30 @@ def compare(
     """
     check_positive("repeats", repeats, whole=True)
     check_choice("task", task, [None, "regression", "classification", "survival", "paired"])
-    check_choice("weight_kind", weight_kind, ["auto", "counts", "relative"])
-    X = as_pandas(X) if is_frame(X) else X if isinstance(X, Encoded) else np.asarray(X)
-    order = inputs.ordered_classes(y)
-    y = (inputs.checked_survival if inputs.is_survival(y) else inputs.checked_target)(y, len(X))
-    if models is not None and not isinstance(models, Mapping):
-        models = {repr(model): model for model in models}
-    task = "paired" if paired else task or _infer_task(y, models, family)
-    if (task == "survival") != (y.ndim > 1):
-        raise InputError("Survival models, and no others, take a y of two columns: time and event.")
+    X, paired = as_frame(X), paired or task == "paired"
     if models is None:
-        models = standard_models(task, missing=missing, **({"family": family} if family else {}))
-    leader = leading_model(models.values())
-    numbers, tables = _tables(X, models, task)
-    if task == "classification":
-        inputs.encoded_classes(y, np.ones(len(y), bool))
-        if order is not None and family_of(leader) == "ordinal":
-            y = pd.Index(order).get_indexer(y)
-    else:
-        y = inputs.checked_numbers("y", y, len(y))
-    trials = family_of(leader) == "binomial" and weight_kind == "auto"
-    rows = _rows(numbers, y, sample_weight, groups, strata, "relative" if trials else weight_kind)
-    if task == "paired" and sample_weight is not None:
-        raise InputError("Paired comparisons take no weights.")
+        family = family or _FAMILY_OF_TASK.get(task or "") or _default_family(y)
+        models = standard_models(family, paired=paired, missing=missing)
+        if issparse(X):
+            models.pop(CURVED, None)
+    elif not isinstance(models, Mapping):
+        models = {repr(model): model for model in models}
+    roles = {"groups": groups, "strata": strata, "sample_weight": sample_weight, "offset": offset}
+    leader = PriorRegressor(missing="impute") if paired else _leader(models)
+    forms = _forms(X, y, models, roles | {"weight_kind": weight_kind}, leader, paired=paired)
+    data = forms[0][0]
+    if paired:
+        # Only the order of a criterion matters, so no other family could suit it better.
+        data = replace(data, outcome=Quantity(data.outcome.y, "gaussian", is_chosen=True))
+    data = refitting.reviewed(leader if paired else models.get(GIVEN, leader), data)
+    if paired and data.roles.keys() - {"groups"}:
+        raise InputError("Paired comparisons take no weights, offset or strata.")
     root = np.random.SeedSequence(random_state)
-    sampler = Sampler.of(rows, task, np.random.default_rng(root))
-    lineups = [(sampler if X is numbers else sampler.over(X), some) for X, some in tables]
-    run = partial(_run, lineups, Scorer.of(leader, rows), sampler.sizes(train_sizes))
+    sampler = Sampler.of(
+        refitting.with_dispersion(leader, data), paired, np.random.default_rng(root)
+    )
+    lineups = [(sampler.over(form), some) for form, some in forms]
+    run = partial(_run, lineups, sampler.sizes(train_sizes))
     runs = parallel_map(run, enumerate(root.spawn(repeats)), n_jobs, workers="processes")
     return pd.DataFrame(
         [record for records in with_progress(runs, repeats, "Comparing") for record in records],
@@ -142,54 +144,58 @@ def compare(
     )
 
 
-def _rows(X: Any, y: Any, weights: Any, groups: Any, strata: Any, weight_kind: WeightKind) -> Rows:
-    if weights is not None:
-        weights = inputs.checked_weights(weights, len(y), counts=weight_kind == "counts")
-    if groups is not None:
-        groups = group_numbers(checked_groups(groups, len(y)))
-    if strata is not None:
-        inputs.check_length("strata", strata := np.asarray(strata), len(y))
-    return Rows(X, y, weights, groups, weight_kind, strata)
+def _default_family(y: Any) -> str:
+    if Survival.describes(y):
+        return "cox"
+    values = pd.Series(np.ravel(y)).infer_objects()
+    is_numeric = pd.api.types.is_any_real_numeric_dtype(values)
+    return "gaussian" if is_numeric and values.nunique() != 2 else "nominal"
 
 
-def _tables(
-    X: Any, models: Mapping[str, Any], task: Task
-) -> tuple[Any, list[tuple[Any, dict[str, Any]]]]:
-    """Return X as numbers, and each form of it that models need, with those models."""
-    forms: list[tuple[Mentions | None, Any, dict[str, Any]]] = []
+def _leader(models: Mapping[str, Any]) -> Any:
+    """Return the model whose family scores all: the first that has no default family."""
+    estimators = [model for model in models.values() if hasattr(model, "fit")]
+    kinds = {
+        (is_classifier(model), family_of(model) == "cox") for model in estimators if is_ours(model)
+    }
+    if len(kinds) > 1 or len(set(map(is_classifier, estimators))) != 1:
+        raise InputError("models must all be classifiers, regressors or survival models.")
+    special = (model for model in estimators if family_of(model) not in {"gaussian", "nominal"})
+    return next(special, estimators[0])
+
+
+def _forms(
+    X: Any, y: Any, models: Mapping[str, Any], given: dict[str, Any], leader: Any, *, paired: bool
+) -> list[tuple[Data, dict[str, Any]]]:
+    """Return each reading of the table that models need, with those models; ours come first."""
+    if isinstance(X, Data):
+        return [(X, dict(models))]
+    if isinstance(X, pd.DataFrame):
+        stated = {role: value for role, value in given.items() if value is not None}
+        stated.pop("weight_kind")
+        for model in models.values():
+            given = given | role_columns(list(map(str, X)), stated, memory_of(model).roles)
+    elif paired and issparse(X):
+        X = X.toarray()
+    forms: list[tuple[Any, Data, dict[str, Any]]] = []
     for name, model in models.items():
-        ours = hasattr(model, "reference") or task == "paired"
-        mentions = mentions_of(model) if ours else None
-        if mentions not in [form[0] for form in forms]:
-            forms.append((mentions, encoded(model, X) if ours else X, {}))
-        _, table, sharing = next(form for form in forms if form[0] == mentions)
-        if not sharing and getattr(model, "missing", None) == "error":
-            # Checked here, a bad cell is reported by its row in the whole table.
-            learn_predictors(clone(model), table)
-        sharing[name] = model
-    numbers = next((table for mentions, table, _ in forms if mentions), None)
-    if numbers is None:
-        numbers = _comparable(X)
-    return numbers, [(table, sharing) for _, table, sharing in forms]
-
-
-def _comparable(X: Any) -> Any:
-    """Return numbers that are equal where the cells of any table are, to find copies by."""
-    if isinstance(X, Encoded):
-        return X
-    columns = [column for _, column in pd.DataFrame(X).infer_objects().items()]
-    return np.column_stack(
-        [c.astype(float) if c.dtype.kind in "fiub" else c.factorize()[0] for c in columns]
-    )
+        reader = leader if paired and not hasattr(model, "_fit_data") else model
+        key = is_ours(reader), mentions_of(reader), getattr(reader, "missing", None)
+        if key not in [form[0] for form in forms]:
+            forms.append((key, read_data(reader, X, y, given, "refit", leader), {}))
+            forms[-1][1].outcome.check_judgeable()
+        next(form for form in forms if form[0] == key)[2][name] = model
+    return [(data, some) for _, data, some in sorted(forms, key=lambda form: not form[0][0])]
 
 
 def _run(
-    lineups: Sequence[tuple[Sampler, Mapping[str, Any]]], scorer: Scorer, sizes: Sequence[int],
+    lineups: Sequence[tuple[Sampler, Mapping[str, Any]]],
+    sizes: Sequence[int],
     job: tuple[int, np.random.SeedSequence],
-) -> list[tuple[str, int, int, str, float]]:  # fmt: skip
+) -> list[tuple[str, int, int, str, float]]:
     """Score every model at every size, on one random order of the rows."""
     repeat, seed = job
-    with trying_out():
+    with refitting.trying_out():
         return [
             (name, size, repeat, metric, value)
             for sampler, models in lineups
@@ -197,50 +203,13 @@ def _run(
                 sizes, sampler.draw(sizes, np.random.default_rng(seed)), strict=True
             )
             for name, model in models.items()
-            for metric, value in _scores(train.fit(model), test, sampler.task, scorer)
+            for metric, value in _scores(refitting.refit(model, train), test).items()
         ]
 
 
-def _scores(model: Any, test: Rows, task: Task, scorer: Scorer) -> Iterator[tuple[str, float]]:
-    """Yield each metric, with its value."""
-    if task == "survival":
-        risks = model.predict(test.X)
-        right, pairs = concordance_of(test, risks)
-        yield "deviance", float(np.average(scorer.losses(test, risks), weights=test.sample_weight))
-        yield "c_index", right / pairs if pairs else np.nan
-        return
-    for metric, values in _row_scores(model, test, task, scorer):
-        yield metric, float(np.average(values, weights=test.sample_weight))
-
-
-def _row_scores(
-    model: Any, test: Rows, task: Task, scorer: Scorer
-) -> Iterator[tuple[str, NDArray[Any]]]:
-    if task == "regression":
-        predicted = model.predict(test.X)
-        if scorer.family != "gaussian":
-            yield "deviance", scorer.losses(test, predicted)
-        yield "mse", np.square(predicted - test.y)
-    elif not hasattr(model, "predict_proba"):
-        yield "accuracy", model.predict(test.X) == test.y
-    else:
-        probabilities = model.predict_proba(test.X)
-        truth = test.y[:, None] == model.classes_
-        yield "log_loss", log_losses((probabilities * truth).sum(axis=1))
-        # A tie scores what a guess among the tied classes would.
-        best = probabilities == probabilities.max(axis=1, keepdims=True)
-        yield "accuracy", (best & truth).sum(axis=1) / best.sum(axis=1)
-
-
-def _infer_task(y: NDArray[Any], models: Mapping[str, Any] | None, family: str | None) -> Task:
-    if y.ndim > 1:
-        return "survival"
-    if models is None and family:
-        return "classification" if family in {"nominal", "ordinal"} else "regression"
-    if models is None:
-        classifying = not pd.api.types.is_any_real_numeric_dtype(pd.Series(y).infer_objects())
-        return "classification" if classifying or len(pd.unique(y)) == 2 else "regression"
-    kinds = {is_classifier(model) for model in models.values()}
-    if len(kinds) != 1:
-        raise InputError("models must hold one or more classifiers, or one or more regressors.")
-    return "classification" if kinds.pop() else "regression"
+def _scores(model: Any, test: Data) -> dict[str, float]:
+    predicted = refitting.predicted(model, test)
+    scores = test.outcome.scores(predicted, test.weights, np.zeros(len(test), np.intp))
+    if not hasattr(model, "predict_proba"):
+        scores.pop("log_loss", None)
+    return {metric: value for metric, value in scores.items() if metric in METRIC_NAMES}

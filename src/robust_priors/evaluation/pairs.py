@@ -8,8 +8,8 @@ from sklearn.utils import check_array
 
 from robust_priors._messages import InputError
 from robust_priors._typing import Floats, Indices
-from robust_priors.estimators.inputs import checked_numbers
-from robust_priors.estimators.predictors import encoded
+from robust_priors.estimators.predictors import as_frame, encoded
+from robust_priors.outcomes.inputs import checked_numbers
 from robust_priors.tables.encoding import Encoded
 from robust_priors.tables.limits import MAX_CELLS
 
@@ -51,8 +51,8 @@ def paired_comparisons(
     >>> differences.tolist(), outcome.tolist(), objects.tolist()
     ([[1.0, 0.0], [-1.0, 0.0]], [1, -1], [[0, 1], [1, 0]])
     """
-    if isinstance(X := encoded(None, X), Encoded):
-        X = X.frame()
+    if isinstance(X := as_frame(X), pd.DataFrame) and isinstance(X := encoded(None, X), Encoded):
+        X = pd.DataFrame(X.values, columns=X.encoding.feature_names, copy=False)
     cues = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", input_name="X")
     scores = checked_numbers("criterion", criterion, len(cues)).reshape(len(cues))
     higher, lower = _unequal_pairs(scores, cues.shape[1], max_pairs, random_state)

@@ -5,19 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
 from robust_priors._messages import InputError, check_positive
 from robust_priors._progress import with_progress
-from robust_priors._typing import Floats, Indices
-from robust_priors.estimators import inputs
+from robust_priors._typing import Floats
 from robust_priors.estimators.base import PriorModel
 from robust_priors.estimators.bayesian_base import BayesianModel
-from robust_priors.estimators.predictors import encoded, feature_names
-from robust_priors.estimators.splitting import checked_groups, group_numbers
-from robust_priors.evaluation.rows import Rows, trying_out
-from robust_priors.evaluation.scoring import family_of
-from robust_priors.tables.frames import as_pandas
+from robust_priors.estimators.data import Data
+from robust_priors.evaluation.refitting import predicted, read_study, refit, reviewed, trying_out
 
 # The predictions of all refits are held at once, for at most this many rows.
 _MOST_ROWS = 20_000
@@ -50,15 +46,24 @@ class Stability:
 
 
 def stability(
-    model: Any, X: Any, y: Any, repeats: int = 200, *, groups: Any = None,
-    sample_weight: Any = None, offset: Any = None, strata: Any = None, random_state: Any = 0,
-) -> Stability:  # fmt: skip
+    model: Any,
+    X: Any,
+    y: Any,
+    repeats: int = 200,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    strata: Any = None,
+    random_state: Any = 0,
+) -> Stability:
     """Refit a model to bootstrap samples, choosing its prior and theta anew each time.
 
-    Rows of the same `groups` are drawn together. A row that is drawn twice stays in one fold of
-    the refit, which would otherwise be tested on its own training rows. A refit has 5 folds unless
-    the model's `cv` is set. The other arguments are
-    those of `fit`.
+    Rows of the same `groups`, and rows that are too alike for chance, are drawn together; of paired
+    comparisons, the objects are drawn. A row that is drawn twice stays in one fold of the refit,
+    which would otherwise be tested on its own training rows. A refit has 5 folds unless the model's
+    `cv` is set. The other arguments are those of `fit`, and roles that the model took from columns
+    of X need not be given again.
 
     Examples
     --------
@@ -71,81 +76,46 @@ def stability(
     check_positive("repeats", repeats, whole=True)
     if not isinstance(model, PriorModel | BayesianModel):
         raise InputError(f"stability takes one of our linear models, not a {type(model).__name__}.")
-    rows = _rows(model, X, y, offset, strata)
-    n_rows, classes = len(rows.y), rows.classes(is_classifier(model))
-    if sample_weight is not None:
-        rows = replace(rows, sample_weight=inputs.checked_weights(sample_weight, n_rows))
-    groups = checked_groups(groups, n_rows)
-    rows = replace(rows, groups=None if groups is None else group_numbers(groups))
-    whole, shown = rows.fit(model), np.arange(0, n_rows, (n_rows - 1) // _MOST_ROWS + 1)
-    rows = rows.as_read_by(whole)
-    listed, rng = rows.take(shown), np.random.default_rng(random_state)
-    fitted = _predictions(whole, listed)
-    column = np.ones(len(shown), np.intp) if fitted.shape[1] == 2 else fitted.argmax(axis=1)
-    coefs, predictions = [], []
-    if getattr(model, "cv", _FOLDS) is None:
-        model = clone(model).set_params(cv=_FOLDS)
-    for _ in with_progress(range(repeats), repeats, "Refitting"):
-        with trying_out():
-            refit = _bootstrap(rows, classes, rng).fit(model)
-        coefs.append(refit.coef_.ravel())
-        predictions.append(_predictions(refit, listed)[np.arange(len(shown)), column])
-    coef, fitted = whole.coef_.ravel(), fitted[np.arange(len(shown)), column]
-    names = pd.Index(feature_names(whole), name="column")
+    roles = {"groups": groups, "sample_weight": sample_weight, "offset": offset, "strata": strata}
+    given = read_study(model, X, y, roles)
+    data, rng = reviewed(model, given), np.random.default_rng(random_state)
+    listed = data.take(np.arange(0, len(data), (len(data) - 1) // _MOST_ROWS + 1))
+    coefs, refits = [], []
+    with trying_out():
+        whole = refit(model, given)
+        first, coef = predicted(whole, listed), whole.coef_.ravel()
+        if getattr(model, "cv", _FOLDS) is None and not data.n_objects:
+            model = clone(model).set_params(cv=_FOLDS)
+        for _ in with_progress(range(repeats), repeats, "Refitting"):
+            again = refit(model, _bootstrap(data, rng))
+            coefs.append(again.coef_.ravel())
+            refits.append(data.outcome.followed(predicted(again, listed), first))
+    fitted, names = data.outcome.followed(first, first), pd.Index(data.columns.names, name="column")
     if len(coef) > len(names):
         names = pd.MultiIndex.from_product([pd.Index(whole.classes_, name="class"), names])
+    rows = X.index[listed.rows] if isinstance(X, pd.DataFrame) else listed.rows
     return Stability(
         _ranges(coef, coefs, names).assign(same_sign=np.mean(np.sign(coefs) == np.sign(coef), 0)),
-        _ranges(
-            fitted, predictions, X.index[shown] if isinstance(X, pd.DataFrame) else shown
-        ).assign(mean_change=np.abs(predictions - fitted).mean(axis=0)),
+        _ranges(fitted, refits, rows).assign(mean_change=np.abs(refits - fitted).mean(axis=0)),
     )
 
 
-def _rows(model: Any, X: Any, y: Any, offset: Any, strata: Any) -> Rows:
-    """Encode the table once, so that every refit has the same columns and reference levels."""
-    if isinstance(strata, str):
-        strata, X = as_pandas(X)[strata], as_pandas(X).drop(columns=strata)
-    X = encoded(clone(model), X, offset if isinstance(offset, str) else None)
-    X = X if hasattr(X, "shape") else np.asarray(X)
-    if family_of(model) == "cox":
-        values = inputs.checked_survival(y, X.shape[0])
-    else:
-        values = inputs.checked_target(y, X.shape[0])
-        if (order := inputs.ordered_classes(y)) is not None and family_of(model) == "ordinal":
-            values = pd.Index(order).get_indexer(values)
-    return Rows(
-        X, values, strata=None if strata is None else np.asarray(strata),
-        offset=None if offset is None or isinstance(offset, str) else np.asarray(offset),
-    )  # fmt: skip
-
-
-def _bootstrap(rows: Rows, classes: Indices | None, rng: np.random.Generator) -> Rows:
+def _bootstrap(data: Data, rng: np.random.Generator) -> Data:
     """Draw a sample that has every class, or some events."""
-    units = np.arange(len(rows.y)) if rows.groups is None else rows.groups
+    units = np.arange(len(data)) if data.clusters is None else data.clusters
+    classes, n_units = data.outcome.balanced, units.max() + 1
     for _ in range(_MOST_DRAWS):
-        if rows.weight_kind == "counts" and rows.groups is None and rows.weights.max() > 1:
-            counts = rng.multinomial(round(rows.weights.sum()), rows.weights / rows.weights.sum())
-            index, sample = (
-                np.flatnonzero(counts),
-                replace(rows, sample_weight=counts.astype(float)),
-            )
+        if data.weight_kind == "counts" and data.clusters is None and data.weights.max() > 1:
+            counts = rng.multinomial(round(data.weights.sum()), data.weights / data.weights.sum())
+            index, sample = np.flatnonzero(counts), replace(data, weights=counts.astype(float))
         else:
-            times = np.bincount(rng.choice(units.max() + 1, units.max() + 1), None, units.max() + 1)
-            index, sample = np.arange(len(units)).repeat(times[units]), replace(rows, groups=units)
-        if classes is None or np.isin(classes, classes[index]).all():
+            # A pair is there once for each draw of its one object with each draw of the other.
+            times = np.bincount(rng.choice(n_units, n_units), None, n_units)[units]
+            index = np.arange(len(data)).repeat(times.reshape(len(data), -1).prod(axis=1))
+            sample = data if data.n_objects else replace(data, copies=units)
+        if index.size and (classes is None or np.isin(classes, classes[index]).all()):
             return sample.take(index)
     raise InputError("Hardly any bootstrap sample holds every class. Merge the rarest classes.")
-
-
-def _predictions(model: Any, rows: Rows) -> Floats:
-    """Return them as (rows, classes), or as one column."""
-    extras = {} if rows.offset is None else {"offset": rows.offset}
-    with trying_out():
-        if is_classifier(model):
-            return model.predict_proba(rows.X, **extras)
-        predicted = model.predict(rows.X, **extras)
-    return (predicted - predicted.mean() * (family_of(model) == "cox"))[:, None]
 
 
 def _ranges(fitted: Floats, refits: list[Floats], index: Any) -> pd.DataFrame:

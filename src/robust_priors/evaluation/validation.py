@@ -1,30 +1,27 @@
 """Judging a fitted model, or a published score, on rows that it has not seen."""
 
-import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, get_args
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
-from robust_priors._messages import InputError, check_choice, check_positive, listing
+from robust_priors._messages import InputError, notify
 from robust_priors._typing import Floats, Indices
-from robust_priors.estimators import inputs
-from robust_priors.estimators.arguments import is_named
-from robust_priors.estimators.splitting import checked_groups, group_numbers
-from robust_priors.evaluation import metrics
-from robust_priors.evaluation.follow_up import FollowUp
-from robust_priors.evaluation.lineup import is_complete, published_model
-from robust_priors.evaluation.risk_curves import calibration_curve, net_benefit
-from robust_priors.evaluation.rows import Rows, trying_out
-from robust_priors.evaluation.scoring import family_of
-from robust_priors.losses import REGRESSION_FAMILIES
-from robust_priors.priors import Fixed
+from robust_priors.estimators.arguments import as_score, is_named
+from robust_priors.estimators.data import Data
+from robust_priors.estimators.predictors import as_frame
+from robust_priors.evaluation import refitting
+from robust_priors.evaluation.lineup import estimator_for, is_complete, published_model
+from robust_priors.outcomes.base import Outcome
+from robust_priors.outcomes.metrics import rows_by_number
+from robust_priors.outcomes.precision import Sampling
+from robust_priors.outcomes.survival import Survival
 from robust_priors.selection.units import WeightKind
-from robust_priors.tables.frames import as_pandas, is_frame
 from robust_priors.tables.learning import Mentions
 from robust_priors.tables.published import as_published
 
@@ -34,7 +31,7 @@ _RELATIVE = ["auc", "c_index", "calibration_slope"]
 
 @dataclass(frozen=True)
 class Validation:
-    """What `validate` found.
+    """What `validate` or `hold_out` found.
 
     Attributes
     ----------
@@ -50,22 +47,37 @@ class Validation:
         The rows of the second class, or with an event at any time.
     horizon : float or None
     n_events_by_horizon : int or None
+    by_group : DataFrame or None
+        With groups, a row for each and a column for each metric; NaN where one has no value.
     """
 
     metrics: pd.DataFrame
-    calibration: pd.DataFrame | None
-    net_benefit: pd.DataFrame | None
-    n_rows: int
+    calibration: pd.DataFrame | None = None
+    net_benefit: pd.DataFrame | None = None
+    n_rows: int = 0
     n_events: int | None = None
     horizon: float | None = None
     n_events_by_horizon: int | None = None
+    _by_group: Callable[[pd.Index], pd.DataFrame] | None = field(default=None, repr=False)
+
+    @cached_property
+    def by_group(self) -> pd.DataFrame | None:
+        """Each group's own metrics, which are worked out when they are first asked for."""
+        return None if self._by_group is None else self._by_group(self.metrics.index)
 
 
 def validate(
-    model: Any, X: Any, y: Any, horizon: float | None = None, groups: Any = None, *,
-    offset: Any = None, strata: Any = None, sample_weight: Any = None,
+    model: Any,
+    X: Any,
+    y: Any,
+    horizon: float | None = None,
+    groups: Any = None,
+    *,
+    offset: Any = None,
+    strata: Any = None,
+    sample_weight: Any = None,
     weight_kind: WeightKind = "auto",
-) -> Validation:  # fmt: skip
+) -> Validation:
     """Measure a model's discrimination, calibration and net benefit on rows that it has not seen.
 
     Parameters
@@ -78,10 +90,11 @@ def validate(
         As for `fit`.
     horizon : float, optional
         For survival, the time by which risks are judged. Without it, only relative hazards are.
-    groups : array-like of shape (n_rows,), optional
-        Rows with the same label, such as one patient's, count as one in the intervals.
+    groups : array-like of shape (n_rows,) or str, optional
+        Rows with the same label, such as one patient's, count as one in the intervals, and get a
+        row of `by_group`. For paired comparisons, each pair's objects.
     offset, strata : optional
-        As for `predict` and `predict_survival`.
+        As for `fit`. Roles that the model took from columns of X need not be given again.
     sample_weight, weight_kind : optional
         As for `fit` and the estimators.
 
@@ -94,160 +107,89 @@ def validate(
     >>> bool(validate(model, X[1::2, :2], y[1::2]).metrics.loc["auc", "lower"] > 0.85)
     True
     """
-    is_absolute, model = True, getattr(model, "best_estimator_", model)
+    model = getattr(model, "best_estimator_", model)
     if isinstance(model, Pipeline):
         model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
+    roles = {"groups": groups, "sample_weight": sample_weight, "offset": offset, "strata": strata}
+    roles["weight_kind"] = weight_kind
     if not hasattr(model, "predict"):
-        model, X, is_absolute = _as_model(model, X, y, offset, strata)
-    family, extras = family_of(model), {} if offset is None else {"offset": offset}
-    if horizon is not None and family != "cox":
-        raise InputError("A horizon is for a survival model.")
-    if is_classifier(model) and not hasattr(model, "predict_proba"):
-        raise InputError(f"A {type(model).__name__} gives no probabilities to validate.")
-    predicted = (model.predict_proba if is_classifier(model) else model.predict)(X, **extras)
-    groups = checked_groups(groups, len(predicted))
-    rows = Rows(
-        predicted.reshape(len(predicted), -1),
-        _outcomes(model, y, predicted),
-        None,
-        None if groups is None else group_numbers(groups),
+        return validate_score(model, _rows_for_score(model, as_frame(X), y, roles), horizon)
+    if hasattr(model, "_fit_data"):
+        check_is_fitted(model)
+    refitting.check_probabilities(model)
+    data = refitting.read_study(model, X, y, roles, "judge")
+    if "strata" in data.roles and "strata" not in getattr(model, "roles_", data.roles):
+        raise InputError("This model was fitted without strata.")
+    data = replace(data, outcome=data.outcome.at(horizon))
+    return assess(data, refitting.predicted(model, data), np.zeros(len(data), np.intp))
+
+
+def validate_score(score: Any, data: Data, horizon: float | None = None) -> Validation:
+    """Judge published coefficients on rows that have been read for them."""
+    family, fixed = data.outcome.family, as_score(score, data.columns.table_names)
+    if fixed is None:
+        raise InputError(f"validate takes a fitted model or published coefficients, not {score!r}.")
+    data.outcome.at(horizon)
+    refitting.reviewed(estimator_for(family)(score, missing="impute"), data)
+    predicted = refitting.predicted(published_model(fixed, data), data)
+    found = assess(data, predicted, np.zeros(len(data), np.intp))
+    if is_complete(fixed, family):
+        return found
+    # The rest would rest on an intercept or a baseline that was fitted to these very rows.
+    notify(
+        f"The score has no {data.outcome.constant_name}, so only its discrimination and "
+        "calibration slope can be judged."
     )
-    risk, parts = None, np.zeros(len(predicted), np.intp)
-    if family == "cox":
-        parts = model.strata_of(X, strata, len(predicted))
-        if horizon is not None and is_absolute:
-            _check_horizon(horizon, rows.y[:, 0])
-            with trying_out():
-                risk = 1 - model.predict_survival(X, [horizon], strata=strata, **extras)[:, 0]
-    if sample_weight is not None:
-        check_choice("weight_kind", weight_kind, get_args(WeightKind))
-        weights = inputs.checked_weights(sample_weight, len(parts), counts=weight_kind == "counts")
-        kept, trials = np.flatnonzero(weights), family == "binomial" and weight_kind == "auto"
-        rows = replace(
-            rows, sample_weight=weights, weight_kind="relative" if trials else weight_kind
-        ).take(kept)
-        rows = replace(rows, weight_kind=rows.units(is_classifier(model)).weight_kind)
-        predicted, parts, risk = predicted[kept], parts[kept], None if risk is None else risk[kept]
-    found = assess(
-        rows, family, predicted, parts, classes=getattr(model, "classes_", ()), risk=risk,
-        horizon=horizon, risk_parts=np.zeros_like(parts),
-    )  # fmt: skip
-    return found if is_absolute else relative_only(found, family)
+    kept = found.metrics[found.metrics.index.isin(_RELATIVE)]
+    return replace(found, metrics=kept, calibration=None, net_benefit=None)
 
 
-def assess(
-    rows: Rows, family: str, predicted: Floats, parts: Indices, *, classes: Sequence[Any],
-    risk: Floats | None, horizon: float | None, risk_parts: Indices,
-) -> Validation:  # fmt: skip
-    """Judge means, chances of classes, or log hazards with their `risk` by the horizon.
-
-    Predictions are ranked within their `parts`, and risks by the horizon within `risk_parts`.
-    """
-    counted, weights = rows.weight_kind == "counts", rows.weights
-    counts = weights if counted else np.ones(len(weights))
-    calibration = benefit = n_events = follow_up = None
-    found: metrics.Metrics = {}
-    if family == "cox":
-        found, n_events = (
-            metrics.hazard_metrics(rows, predicted, parts),
-            round(counts @ rows.y[:, 1]),
-        )
-        follow_up = None if risk is None else FollowUp.of(*rows.y.T, horizon, weights)  # type: ignore[call-arg]
-    elif predicted.ndim == 1:
-        found = metrics.quantity_metrics(rows, predicted, family)
-        calibration = pd.DataFrame({"predicted": predicted, "observed": rows.y})
-    elif len(classes) == 2:
-        risk, n_events, risk_parts = predicted[:, 1], round(counts @ rows.y), parts
-        follow_up = FollowUp.complete(1.0 * rows.y, weights)
-    else:
-        found = metrics.class_metrics(rows, predicted, parts)
-        curves = [
-            calibration_curve(
-                chance, FollowUp.complete(1.0 * (rows.y == k), weights), counted=counted
-            )
-            for k, chance in enumerate(predicted.T)
-        ]
-        calibration = pd.concat(curves, keys=classes, names=["class"]).reset_index(0)
-    if risk is not None and follow_up is not None:
-        found |= {
-            name: value
-            for name, value in metrics.risk_metrics(rows, risk, follow_up, risk_parts).items()
-            if name not in found
-        }
-        calibration = calibration_curve(risk, follow_up, counted=counted)
-        benefit = net_benefit(risk, follow_up)
-    table = pd.DataFrame(list(found.values()), pd.Index(found, name="metric"))
-    by_horizon = (
-        None if horizon is None or follow_up is None else round(float(counts @ follow_up.happened))
-    )
+def assess(data: Data, predicted: Floats, folds: Indices) -> Validation:
+    """Judge predictions of some rows. They are ranked within their `folds`."""
+    outcome, sampling = data.outcome, data.sampling
+    found = outcome.measure(predicted, sampling, folds)
+    by_group = partial(_by_group, outcome, predicted, sampling, folds, data.groups)
     return Validation(
-        table, calibration, benefit, round(counts.sum()), n_events, horizon, by_horizon
+        pd.DataFrame(list(found.values()), pd.Index(found, name="metric")),
+        n_rows=round(sampling.counts.sum()),
+        _by_group=None if data.groups is None else by_group,
+        **outcome.curves(predicted, sampling),
+        **outcome.events(sampling.counts),
     )
 
 
-def _as_model(score: Any, X: Any, y: Any, offset: Any, strata: Any) -> tuple[Any, Any, bool]:
-    """Return a published score as a model, the columns that it uses, and whether it is complete."""
+def _by_group(
+    outcome: Outcome,
+    predicted: Floats,
+    sampling: Sampling,
+    folds: Indices,
+    groups: Any,
+    metrics: pd.Index,
+) -> pd.DataFrame:
+    """Measure each group's rows alone. A pair is a row of both of its objects."""
+    labels, numbers = np.unique(groups, return_inverse=True)
+    table, per_row = np.empty((len(labels), len(metrics))), groups.size // len(groups)
+    with np.errstate(all="ignore"):
+        for values, places in zip(table, rows_by_number(numbers.ravel()), strict=True):
+            rows = places // per_row
+            own = Sampling(sampling.weights[rows], sampling.counted, has_intervals=False)
+            found = outcome.take(rows).measure(predicted[rows], own, folds[rows])
+            values[:] = [found[metric].value for metric in metrics]
+    return pd.DataFrame(table, pd.Index(labels, name="group"), metrics)
+
+
+def _rows_for_score(score: Any, X: Any, y: Any, roles: Mapping[str, Any]) -> Data:
+    """Read the columns that a published score uses, for the family that it and y imply."""
     published = as_published(score, getattr(X, "columns", ()))
-    score = (
-        published.as_fixed() if published else score if isinstance(score, Fixed) else Fixed(score)
-    )
-    if is_frame(X) and is_named(score.coef):
-        frame, labels = as_pandas(X), list(map(str, dict(score.coef)))
-        used = [*Mentions(labels).levels(list(map(str, frame.columns))), offset, strata]
-        X = frame.loc[:, frame.columns.astype(str).isin([u for u in used if isinstance(u, str)])]
-    values = np.asarray(y)
-    if values.dtype.names or values.shape[1:] == (2,):
+    fixed = as_score(published or score)
+    if isinstance(X, pd.DataFrame) and fixed and is_named(fixed.coef):
+        labels, header = list(map(str, dict(fixed.coef))), X.columns.astype(str)
+        named = [column for column in roles.values() if isinstance(column, str)]
+        X = X.loc[:, header.isin([*Mentions(labels).levels(list(header)), *named])]
+    if Survival.describes(y):
         family = "cox"
     elif published and published.ratio == "rate_ratio":
         family = "poisson"
     else:
-        family = "nominal" if len(pd.unique(values.ravel())) == 2 else "gaussian"
-    if published:
-        published.check_link(family)
-    model = published_model(score, family, Rows(X, y, strata=strata, offset=offset))
-    return model, X, is_complete(score, family)
-
-
-def _outcomes(model: Any, y: Any, predicted: Floats) -> Any:
-    """Return y checked, and classes as their positions in the model."""
-    family, n_rows = family_of(model), len(predicted)
-    if family == "cox":
-        table = inputs.checked_survival(y, n_rows)
-        if not table[:, 1].any():
-            raise InputError("y holds no event, so there is nothing to validate against.")
-        return table
-    if not is_classifier(model):
-        if predicted.ndim > 1:
-            raise InputError("validate takes a model of one target.")
-        values = inputs.checked_numbers("y", inputs.checked_target(y, n_rows), n_rows)
-        REGRESSION_FAMILIES[family](values[None], np.ones(n_rows)).check()
-        return values
-    labels = inputs.checked_target(y, n_rows)
-    positions = pd.Index(model.classes_.tolist(), object).get_indexer(labels.astype(object))
-    if (positions < 0).any():
-        row = positions.argmin()
-        raise InputError(
-            f"y is {str(labels[row])!r} in row {row}, but the model's classes are "
-            f"{listing(model.classes_)}."
-        )
-    if not np.ptp(positions):
-        raise InputError(f"y is {str(labels[0])!r} in every row. Validation needs two classes.")
-    return positions
-
-
-def _check_horizon(horizon: float, times: Floats) -> None:
-    check_positive("horizon", horizon)
-    if horizon > times.max():
-        raise InputError(
-            f"The horizon {horizon:g} is past these rows' last follow-up, which is {times.max():g}."
-        )
-
-
-def relative_only(found: Validation, family: str) -> Validation:
-    """Keep what does not rest on an intercept or baseline that was fitted to the same rows."""
-    logging.getLogger(__name__).warning(
-        "The score has no %s, so only its discrimination and calibration slope can be judged.",
-        "baseline hazard" if family == "cox" else "intercept",
-    )
-    kept = found.metrics[found.metrics.index.isin(_RELATIVE)]
-    return replace(found, metrics=kept, calibration=None, net_benefit=None, horizon=None)
+        family = "nominal" if len(pd.unique(np.ravel(y))) == 2 else "gaussian"
+    return refitting.read_study(estimator_for(family)(fixed, missing="impute"), X, y, roles)

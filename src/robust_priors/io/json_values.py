@@ -17,6 +17,7 @@ from robust_priors.curves.basis import Basis
 from robust_priors.curves.terms import Curves
 from robust_priors.estimators.arguments import is_named
 from robust_priors.tables.frames import columns_of
+from robust_priors.tables.published import Published
 
 # Dataclasses that hold nothing but data.
 _RECORDS: dict[str, type] = {
@@ -26,6 +27,7 @@ _RECORDS: dict[str, type] = {
     "Correlation": priors.Correlation,
     "Fixed": priors.Fixed,
     "PermutedOLS": priors.PermutedOLS,
+    "Published": Published,
     "TakeTheBest": priors.TakeTheBest,
     "Tallying": priors.Tallying,
     "Zero": priors.Zero,

@@ -15,46 +15,37 @@ from robust_priors.estimators.classifier import PriorClassifier
 from robust_priors.estimators.heuristics import TakeTheBestClassifier, TallyingClassifier
 from robust_priors.estimators.predictors import encoding_of, feature_names
 from robust_priors.estimators.regressor import PriorRegressor
+from robust_priors.estimators.roles import OFFSETS
 from robust_priors.estimators.survival import PriorCox
 from robust_priors.io.atomic import write_text
 from robust_priors.io.json_values import Packed, from_json, to_json
+from robust_priors.io.soundness import check_model
 from robust_priors.tables.encoding import Encoding
 from robust_priors.tables.features import Column
 
-FORMAT, FORMAT_VERSION = "robust-priors model", 2
+FORMAT, FORMAT_VERSION = "robust-priors model", 3
 # What a file may list under "needs" for this release to open it.
 _ABILITIES = frozenset({"curves"})
 
-_LINEAR = frozenset(
-    {"n_features_in_", "coef_", "intercept_", "prior_coef_", "prior_weights_", "theta_", "n_iter_"}
-    | {"cv_results_", "coef_path_", "intercept_path_", "fill_values_", "needs_offset_"}
-    | {"weight_kind_", "training_range_", "curves_", "bend_sizes_", "pair_sizes_"}
+_SHARED = frozenset({"n_features_in_", "roles_", "notices_"})
+_LINEAR = _SHARED | {"coef_", "intercept_", "prior_coef_", "fill_values_", "training_range_"}
+_SHRUNK = (
+    _LINEAR
+    | {"prior_weights_", "theta_", "n_iter_", "cv_results_", "coef_path_", "intercept_path_"}
+    | {"weight_kind_", "curves_", "bend_sizes_", "pair_sizes_"}
 )
-_BAYESIAN = frozenset(
-    {"n_features_in_", "coef_", "intercept_", "prior_coef_", "fill_values_"}
-    | {"posterior_", "moments_", "training_range_"}
-)
-_HEURISTIC = frozenset({"n_features_in_", "classes_", "validities_", "directions_"})
+_BAYESIAN = _LINEAR | {"posterior_", "moments_"}
+_HEURISTIC = _SHARED | {"classes_", "validities_", "directions_"}
 # What each estimator has learned. `feature_names_in_` joins these if X had names.
 _FITTED: dict[type, frozenset[str]] = {
-    PriorRegressor: _LINEAR | {"dispersion_", "residual_quantiles_"},
-    PriorCox: _LINEAR | {"event_times_", "log_baseline_", "last_time_", "strata_", "strata_name_"},
-    PriorClassifier: _LINEAR | {"classes_", "one_vs_rest_", "thresholds_"},
+    PriorRegressor: _SHRUNK | {"dispersion_", "residual_quantiles_"},
+    PriorCox: _SHRUNK | {"event_times_", "log_baseline_", "last_time_", "strata_"},
+    PriorClassifier: _SHRUNK | {"classes_", "order_", "one_vs_rest_", "thresholds_"},
     BayesianRegressor: _BAYESIAN,
     BayesianClassifier: _BAYESIAN | {"classes_"},
     TallyingClassifier: _HEURISTIC,
     TakeTheBestClassifier: _HEURISTIC,
 }
-_SINCE_FORMAT_2 = (
-    "weight_kind_",
-    "training_range_",
-    "curves_",
-    "bend_sizes_",
-    "pair_sizes_",
-    "dispersion_",
-    "thresholds_",
-    "residual_quantiles_",
-)
 _READING = [field.name for field in fields(Encoding) if field.name not in {"columns", "target"}]
 _ESTIMATORS = {estimator.__name__: estimator for estimator in _FITTED}
 
@@ -110,7 +101,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         lacking = _lacking(document)
         model = None if lacking else _from_document(_migrated(document))
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise InputError(f"{path} is a damaged model file: {cause}.") from error
     if lacking:
@@ -131,21 +122,41 @@ def _migrated(document: dict[str, Any]) -> dict[str, Any]:
     """Bring a document of an earlier format up to date."""
     if document["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"{document['format_version']!r} is not a format version")
-    if document["format_version"] == 1:
-        columns, fitted = document["columns"], document["fitted"]
-        fitted |= dict.fromkeys(_SINCE_FORMAT_2) | {"one_vs_rest_": True}
-        # Such a model met a workbook's 76% as 0.76, and two-digit years from 1977 on.
-        document["reading"] = {"percent_unit": 0.01}
-        # Only the command named a target, and only its models have a table of their own.
-        if document["target"] is not None:
-            features = [name for column in columns for name in Column(**column).features]
-            if features != from_json(fitted["feature_names_in_"]).tolist():
-                raise InputError("its columns do not match its coefficients")
-            fitted["feature_names_in_"] = {"objects": [column["name"] for column in columns]}
-            fitted["n_features_in_"] = len(columns)
-            for column in columns:
-                column["century"] = 1977 if column["kind"] == "date" else None
+    for upgrade in (_from_format_1, _from_format_2)[int(document["format_version"]) - 1 :]:
+        upgrade(document)
     return document
+
+
+def _from_format_1(document: dict[str, Any]) -> None:
+    columns, fitted = document["columns"], document["fitted"]
+    fitted |= dict.fromkeys(["weight_kind_", "training_range_", "curves_", "bend_sizes_"])
+    fitted |= dict.fromkeys(["pair_sizes_", "dispersion_", "thresholds_", "residual_quantiles_"])
+    fitted["one_vs_rest_"] = True
+    # Such a model met a workbook's 76% as 0.76, and two-digit years from 1977 on.
+    document["reading"] = {"percent_unit": 0.01}
+    # Only the command named a target, and only its models have a table of their own.
+    if document["target"] is not None:
+        features = [name for column in columns for name in Column(**column).features]
+        if features != from_json(fitted["feature_names_in_"]).tolist():
+            raise InputError("its columns do not match its coefficients")
+        fitted["feature_names_in_"] = {"objects": [column["name"] for column in columns]}
+        fitted["n_features_in_"] = len(columns)
+        for column in columns:
+            column["century"] = 1977 if column["kind"] == "date" else None
+
+
+def _from_format_2(document: dict[str, Any]) -> None:
+    fitted, reading = document["fitted"], document["reading"] or {}
+    roles = {role: name for role in OFFSETS if (name := reading.pop(role, None)) is not None}
+    if fitted.get("needs_offset_") and not roles:
+        roles["offset"] = None
+    if fitted.get("strata_") is not None:
+        roles["strata"] = fitted["strata_name_"]
+    fitted |= {"roles_": to_json(roles), "notices_": [], "order_": None}
+    if fitted.get("thresholds_") is not None:
+        # An ordinal model's classes ran from the lowest to the highest.
+        fitted["order_"] = fitted["classes_"]
+        fitted["classes_"] = to_json(np.sort(from_json(fitted["order_"])))
 
 
 def _from_document(document: dict[str, Any]) -> Any:
@@ -159,63 +170,5 @@ def _from_document(document: dict[str, Any]) -> Any:
         raise InputError("its columns do not match its coefficients")
     if reading is not None:
         model.encoding_ = Encoding(columns, document["target"], **reading)
-    _check_shapes(model)
+    check_model(model)
     return model
-
-
-def _check_shapes(model: Any) -> None:
-    """Check everything that a prediction uses."""
-    per_class: tuple[int, ...] = ()
-    if isinstance(model, PriorClassifier | BayesianClassifier):
-        per_class = (1 if len(model.classes_) == 2 else len(model.classes_),)
-    elif isinstance(model, PriorRegressor):
-        per_class = np.shape(model.theta_)
-    per_column = (len(feature_names(model)),)
-    shapes = {"coef_": per_class + per_column, "intercept_": per_class}
-    shapes |= dict.fromkeys(["validities_", "directions_"], per_column)
-    quantiles = (2, np.size(getattr(model, "residual_quantiles_", 0)) // 2)
-    optional = {"fill_values_": per_column, "residual_quantiles_": quantiles}
-    shapes |= {key: optional[key] for key in optional if getattr(model, key, None) is not None}
-    if getattr(model, "thresholds_", None) is not None:
-        shapes = shapes | {"coef_": (1, *per_column), "intercept_": (1,)}
-        shapes["thresholds_"] = (len(model.classes_) - 1,)
-    if isinstance(model, PriorCox):
-        _check_baseline(model)
-    for key in shapes.keys() & vars(model).keys():
-        _check_array(key, getattr(model, key), shapes[key])
-    if np.shape(vars(model).get("training_range_", 0)) not in {(), (2, *per_column)}:
-        raise InputError(f"training_range_ should have the shape {(2, *per_column)}")
-    if getattr(model, "curves_", None) is not None:
-        _check_curves(model)
-    if hasattr(model, "posterior_"):
-        _check_posterior(model)
-
-
-def _check_baseline(model: PriorCox) -> None:
-    shape = 1 if model.strata_ is None else len(model.strata_), len(model.event_times_)
-    _check_array("event_times_", np.append(model.event_times_, model.last_time_), (shape[1] + 1,))
-    # Before a stratum's first event, its logarithm is minus infinity.
-    _check_array("log_baseline_", np.maximum(model.log_baseline_, 0), shape)
-
-
-def _check_curves(model: Any) -> None:
-    slopes = np.atleast_2d(model.coef_)
-    try:
-        trial = model.curves_.linear_predictor(slopes, model.training_range_)
-    except IndexError as error:
-        raise InputError("its curves name a column that it lacks") from error
-    _check_array("the curves' predictions", trial, (len(slopes), 2))
-
-
-def _check_posterior(model: Any) -> None:
-    needed = {"coef", "intercept", "tau"} | (set() if hasattr(model, "classes_") else {"sigma"})
-    n_chains, n_draws = np.shape(model.posterior_["tau"])
-    for name in needed | model.posterior_.keys():
-        each = (len(feature_names(model)),) if name == "coef" else ()
-        _check_array(f"the draws of {name}", model.posterior_[name], (n_chains, n_draws, *each))
-        _check_array(f"the moments of {name}", model.moments_[name], (2, *each))
-
-
-def _check_array(name: str, value: Any, shape: tuple[int, ...]) -> None:
-    if np.shape(value) != shape or not np.isfinite(value).all():
-        raise InputError(f"{name} should be finite numbers of shape {shape}")

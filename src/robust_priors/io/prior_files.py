@@ -1,12 +1,12 @@
 """Earlier coefficients, from a saved model or from a published table."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from robust_priors._messages import InputError, listing
 from robust_priors.io.target import Target
-from robust_priors.priors import Fixed
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.encoding import Encoding
 from robust_priors.tables.labels import level_matcher
@@ -27,16 +27,17 @@ def read_prior_file(path: Path) -> Published:
     return read_published(Cells(read_table(path, ["name", "coef"])))
 
 
-def restated_score(score: Published, encoding: Encoding, target: Target) -> Fixed:
+def restated_score(score: Published, encoding: Encoding, target: Target) -> Published:
     """Restate a score for a table's reference levels and positive class."""
     score.check_link(target.family or ("gaussian" if target.classes is None else "nominal"))
-    score.report()
     sign = _sign(score, target)
     coef, baseline = encoding.features.restated("The prior", score.coef)
-    return Fixed(
-        {feature: (sign * np.asarray(value)).tolist() for feature, value in coef.items()},
-        None if score.intercept is None else float(sign * (score.intercept + baseline)),
-        se=encoding.features.restated("The prior", score.se, np.hypot)[0] or None,
+    return replace(
+        score,
+        coef={feature: (sign * np.asarray(value)).tolist() for feature, value in coef.items()},
+        intercept=None if score.intercept is None else float(sign * (score.intercept + baseline)),
+        se=encoding.features.restated("The prior", score.se, np.hypot)[0],
+        classes=None,
     )
 
 
@@ -58,17 +59,21 @@ def _sign(score: Published, target: Target) -> int:
 
 def _from_model(path: Path) -> Published:
     # Imported here so that a table is read, and perhaps refused, before scikit-learn loads.
+    from robust_priors.estimators.data import family_of
     from robust_priors.estimators.predictors import feature_names
+    from robust_priors.estimators.roles import memory_of
     from robust_priors.io.models import load
 
     model = load(path)
     if not hasattr(model, "coef_"):
         raise InputError(f"{path} holds a {type(model).__name__}, which has no coefficients.")
-    by_column = np.atleast_2d(model.coef_).T
+    by_column, classes = np.atleast_2d(model.coef_).T, memory_of(model).classes
     single = by_column.shape[1] == 1
     values = (by_column[:, 0] if single else by_column).tolist()
     return Published(
         dict(zip(feature_names(model), values, strict=True)),
         np.asarray(model.intercept_).item() if single else None,
-        classes=[str(label) for label in model.classes_] if hasattr(model, "classes_") else None,
+        classes=None if classes is None else list(map(str, classes)),
+        family=family_of(model),
+        roles=model.roles_,
     )

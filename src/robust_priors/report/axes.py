@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from scipy.sparse import csr_matrix, issparse
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from robust_priors._messages import InputError, RangeWarning, listing
 from robust_priors._typing import Floats
-from robust_priors.estimators.predictors import new_predictors
+from robust_priors.estimators.data import Data
+from robust_priors.estimators.predictors import read_rows
+from robust_priors.tables.frames import is_frame
 
 # More names than this cannot be read on one axis.
 MOST_BARS = 30
@@ -31,10 +35,12 @@ def coefficient_unit(model: Any, X: Any) -> tuple[Any, str]:
     if X is None:
         return 1.0, "coefficient"
     with warnings.catch_warnings(action="ignore", category=RangeWarning):
-        X = new_predictors(model, X, allow_nan=True) if model.encoding_ else X
-    return pd.DataFrame(np.asarray(X, dtype=float)).std(ddof=0).fillna(
-        0
-    ).to_numpy(), "coefficient per standard deviation"
+        X = X.X if isinstance(X, Data) else read_rows(model, X)[0] if is_frame(X) else X
+    if issparse(X):
+        deviations = np.sqrt(mean_variance_axis(csr_matrix(X, dtype=float), axis=0)[1])
+    else:
+        deviations = pd.DataFrame(np.asarray(X, dtype=float)).std(ddof=0).fillna(0).to_numpy()
+    return deviations, "coefficient per standard deviation"
 
 
 def check_one_target(model: Any) -> None:

@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from robust_priors._messages import InputError
+from robust_priors.estimators.data import family_of
 from robust_priors.estimators.predictors import encoding_of
-from robust_priors.evaluation.scoring import family_of
 from robust_priors.report import page, wording
 from robust_priors.tables.dates import date_text
 
@@ -46,27 +46,26 @@ def calculator(model: Any, horizons: Sequence[float] | None = None) -> str:
         raise InputError("A calculator needs a model of one target that has coefficients.")
     encoding, family = encoding_of(model), _family(model)
     horizons = None if horizons is None else np.ravel(horizons).tolist()
-    if horizons and family != "cox":
+    has_baseline = hasattr(model, "log_baseline_")
+    if horizons and not has_baseline:
         raise InputError("A horizon is for a survival model.")
     curves, draws = getattr(model, "curves_", None), getattr(model, "posterior_", None)
-    offset = encoding.offset or "offset" * (
-        getattr(model, "needs_offset_", 0) and not encoding.exposure
-    )
+    offset = model.roles_.get("offset") or "offset" * ("offset" in model.roles_)
     if offset and len(np.atleast_2d(model.coef_)) > 1:
         raise InputError("A calculator cannot take an offset for each of several classes.")
     description = {
         "family": family,
         "target": encoding.target or "the outcome",
-        "classes": list(map(str, getattr(model, "classes_", ()))),
+        "classes": wording.class_names(model),
         "columns": _columns(model),
         "coef": np.atleast_2d(model.coef_),
         "intercept": np.atleast_1d(model.intercept_),
         "fill": model.fill_values_,
         "offset": offset,
-        "exposure": encoding.exposure,
+        "exposure": model.roles_.get("exposure"),
         "thresholds": getattr(model, "thresholds_", None),
         "curves": curves and asdict(curves),
-        "baseline": _baseline(model, horizons) if family == "cox" else None,
+        "baseline": _baseline(model, horizons) if has_baseline else None,
         # A Bayesian classifier's probability is the mean over its draws.
         "draws": None,
     }
@@ -78,7 +77,7 @@ def calculator(model: Any, horizons: Sequence[float] | None = None) -> str:
         model=_plain(description),
         equation=_EQUATIONS[family],
         coefficients=page.grid(coefficients.reset_index().rename(columns=str.capitalize), digits=8),
-        codings=list(filter(None, (column.describe() for column in encoding.columns))),
+        codings=encoding.codings,
         baseline=horizons and _baseline_table(description["baseline"]),
     )
 

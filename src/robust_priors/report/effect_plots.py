@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from sklearn.utils.validation import check_is_fitted
 
 from robust_priors._typing import Floats
-from robust_priors.estimators.predictors import encoding_of, new_predictors
+from robust_priors.estimators.predictors import encoding_of
 from robust_priors.estimators.shapes import term_effects
 from robust_priors.report.axes import given_or_new, largest, response_of, short_label
 from robust_priors.report.wording import notable_pairs
@@ -73,7 +73,7 @@ class _Effects:
 
     def __init__(self, model: Any, X: Any, response: int) -> None:
         self._model, self._response, self._encoding = model, response, encoding_of(model)
-        values = new_predictors(model, X, allow_nan=model.fill_values_ is not None)
+        values = model._features(X)
         self.X = values[:: len(values) // _MOST_ROWS + 1]
         self.columns = [column for column in self._encoding.columns if column.features]
         self.by_row = self._at(self.X)

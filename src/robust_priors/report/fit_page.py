@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_priors.evaluation.held_out import HeldOut, hold_out
+from robust_priors._messages import InputError, argument, check_choice
+from robust_priors.estimators.data import Data
+from robust_priors.estimators.predictors import encoding_of, feature_names
+from robust_priors.evaluation.held_out import HeldOut, cross_predict
 from robust_priors.evaluation.lineup import (
     BASELINE,
     CURVED,
@@ -17,7 +20,7 @@ from robust_priors.evaluation.lineup import (
     given_coefficients,
     rivals,
 )
-from robust_priors.evaluation.rows import Rows, trying_out
+from robust_priors.evaluation.refitting import read_study, refit, trying_out, with_dispersion
 from robust_priors.report import page, wording
 from robust_priors.report.axes import MOST_BARS, short_label
 from robust_priors.report.effect_plots import plot_effects
@@ -61,36 +64,73 @@ _METRICS = {
 }
 
 
-def fit_page(model: Any, rows: Rows, provenance: Provenance) -> str:
-    """Return the page for a model that was fitted to `rows`, which it tests anew."""
-    classes = [str(label) for label in getattr(model, "classes_", ())]
-    rows, others = rows.counted(bool(classes)), rivals(model)
-    if len(rows.y) > _MOST_ROWS_TO_CURVE:
+def fit_report(model: Any, X: Any, y: Any, **roles: Any) -> str:
+    """Return the HTML page of ``fit --report``: a model, and its test on held-out rows.
+
+    Parameters
+    ----------
+    model : estimator of this package that has coefficients
+        If it is not fitted yet, a copy is.
+    X, y
+        The rows of its fit.
+    **roles
+        Any `sample_weight`, `offset`, `groups` or `strata` that `fit` was given as arrays.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from robust_priors import PriorRegressor
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> "R-squared is" in fit_report(PriorRegressor().fit(X[:40], y[:40]), X[:40], y[:40])
+    True
+    """
+    if not (hasattr(model, "_fit_data") and hasattr(model, "prior")):
+        raise InputError(
+            f"fit_report takes one of our linear models, not a {type(model).__name__}."
+        )
+    for role in roles:
+        check_choice("A role", role, ["sample_weight", "offset", "groups", "strata"])
+    data = read_study(model, X, y, roles)
+    if not hasattr(model, "coef_"):
+        model = refit(model, data)
+    elif data.columns.names != feature_names(model):
+        raise InputError("X has other columns or levels than the model. Give the rows of its fit.")
+    name = encoding_of(model).target or getattr(y, "name", None) or "y"
+    source = Provenance("the given table", str(name), len(data), model.notices_, is_file=False)
+    return fit_page(model, data, source)
+
+
+def fit_page(model: Any, data: Data, provenance: Provenance) -> str:
+    """Return the page for a model that was fitted to `data`, which it tests anew."""
+    header = data.columns.table_names
+    data, others = with_dispersion(model, data.settled()), rivals(model, header)
+    if len(data) > _MOST_ROWS_TO_CURVE or not isinstance(data.X, np.ndarray):
         others.pop(CURVED, None)
-    held_out = hold_out({_OURS: model} | others, rows, model.random_state)
-    given = given_coefficients(model.prior)
+    held_out = cross_predict({_OURS: model} | others, data, model.random_state)
+    given = given_coefficients(model.prior, header)
     names = {_OURS: "Updated" if given else "This model"} | _RIVAL_NAMES
     return page.render(
         "fit.html",
         data=provenance,
-        rows=rows,
-        classes=dict(zip(classes, np.bincount(rows.y), strict=True)) if classes else {},
-        sample=wording.sample_summary(rows.as_read_by(model), classes),
+        outcome=data.outcome,
+        weighted="sample_weight" in data.roles,
+        sample=data.outcome.summary(data.sampling.counts),
+        roles=wording.role_summary(model),
+        codings=encoding_of(model).codings,
         learned=wording.learned_priors(model),
         settings=_changed_settings(model),
         shares=wording.prior_shares(model),
         meaning=wording.coefficient_meaning(model),
         coefficients=_coefficients(model),
-        weight_plots=_weight_plots(model, rows.X, with_prior=bool(given)),
+        weight_plots=_weight_plots(model, data, with_prior=bool(given)),
         ratio=wording.ratio_name(model),
         dispersion=wording.dispersion_summary(model),
-        survival=rows.y.ndim > 1,
         curves=wording.curve_summary(model),
-        effect_plots=_effect_plots(model, rows.X) if getattr(model, "curves_", None) else [],
+        effect_plots=_effect_plots(model, data) if getattr(model, "curves_", None) else [],
         given=given,
-        side_by_side=given and _side_by_side(model, others, rows, names),
+        side_by_side=given and _side_by_side(model, others, data, names),
         test=held_out and _test_results(held_out, names),
-        judged=held_out and _performance(held_out, names, classes, model.coef_.size),
+        judged=held_out and _performance(held_out, names, model.coef_.size),
     )
 
 
@@ -100,7 +140,7 @@ def _changed_settings(model: Any) -> dict[str, Any]:
     return {
         name: value
         for name, value in model.get_params(deep=False).items()
-        if name not in {"prior", "missing", "n_jobs"} and value != defaults[name]
+        if name not in {"prior", "missing", "n_jobs"} and repr(value) != repr(defaults[name])
     }
 
 
@@ -111,9 +151,11 @@ def _coefficients(model: Any) -> page.Grid:
 
 
 def _side_by_side(
-    model: Any, others: Mapping[str, Any], rows: Rows, names: Mapping[str, str]
+    model: Any, others: Mapping[str, Any], data: Data, names: Mapping[str, str]
 ) -> page.Grid:
-    models = {key: rows.fit(others[key]) for key in (PUBLISHED, RECALIBRATED)} | {_OURS: model}
+    with trying_out():
+        models = {key: refit(others[key], data) for key in (PUBLISHED, RECALIBRATED)}
+    models[_OURS] = model
     columns = {
         names[key]: wording.coefficient_table(each)["fitted"].values for key, each in models.items()
     }
@@ -129,7 +171,7 @@ def _plotted_classes(model: Any) -> list[Any]:
 def _weight_plots(model: Any, X: Any, *, with_prior: bool) -> list[page.Picture]:
     pictures = []
     for label in _plotted_classes(model):
-        figure = page.new_figure(5.6, 1.2 + 0.28 * min(X.shape[1], MOST_BARS))
+        figure = page.new_figure(5.6, 1.2 + 0.28 * min(X.columns.count, MOST_BARS))
         plot_weights(model, figure.subplots(), class_label=label, X=X, with_prior=with_prior)
         if label is not None:
             figure.suptitle(short_label(label))
@@ -153,10 +195,8 @@ def _versions(held_out: HeldOut) -> list[str]:
     return [key for key in (PUBLISHED, RECALIBRATED) if key in held_out.predictions] + [_OURS]
 
 
-def _performance(
-    held_out: HeldOut, names: dict[str, str], classes: list[str], n_coefficients: int
-) -> dict[str, Any]:
-    found = {names[key]: held_out.validation(key, classes) for key in _versions(held_out)}
+def _performance(held_out: HeldOut, names: dict[str, str], n_coefficients: int) -> dict[str, Any]:
+    found = {names[key]: held_out.validation(key) for key in _versions(held_out)}
     return performance_section(found[names[_OURS]], found, n_coefficients)
 
 
@@ -164,10 +204,9 @@ def _test_results(held_out: HeldOut, names: dict[str, str]) -> dict[str, Any]:
     scored = dict.fromkeys([*_versions(held_out), *held_out.predictions])
     scores = pd.DataFrame({names[key]: held_out.scores(key) for key in scored})
     table = scores.loc[[key for key in _METRICS if key in scores.index]].rename(_METRICS).T
-    rows = held_out.rows
     return {
-        "n_rows": int(rows.weights.sum()) if rows.weight_kind == "counts" else len(rows.y),
-        "grouped": rows.groups is not None,
+        "n_rows": round(held_out.data.sampling.counts.sum()),
+        "grouped": held_out.data.clusters is not None,
         "n_folds": held_out.folds.max() + 1,
         "scores": page.grid(table.reset_index(names="Model")),
         "verdicts": [_verdict(held_out, key) for key in held_out.predictions if key != _OURS],
@@ -179,7 +218,7 @@ def _verdict(held_out: HeldOut, rival: str) -> str:
     judgement = "Not clearly different from"
     if abs(gain) > _CLEAR * error:
         judgement = "Better than" if gain > 0 else "Worse than"
-    remedy = " Fit again with --smooth --interactions."
+    remedy = f" Fit again with {argument('smooth')} and {argument('interactions')}."
     remedy *= rival == CURVED and judgement == "Worse than"
     best, worst = _change(gain + _CLEAR * error), _change(gain - _CLEAR * error)
     return (

@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from robust_priors._messages import number as number
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -55,7 +57,7 @@ def render(template: str, **context: Any) -> str:
 
 def new_figure(width: float = 6.4, height: float = 4.0) -> "Figure":
     """Return a figure, sized in inches, that needs no display and keeps its labels in view."""
-    # Imported here so that the terminal can use `number` without waiting for matplotlib.
+    # Imported here so that a page without plots does not wait for matplotlib.
     from matplotlib.figure import Figure
 
     return Figure((width, height), layout="constrained")
@@ -89,21 +91,6 @@ def grid(frame: pd.DataFrame, digits: int = 3, n_labels: int | None = None) -> G
         for position, dtype in enumerate(frame.dtypes)
     ]
     return Grid([str(name) for name in frame.columns], rows, numeric)
-
-
-def number(value: float, digits: int = 3) -> str:
-    """Show `digits` significant digits, with an exponent only for the very small or large.
-
-    Examples
-    --------
-    >>> number(0.5), number(12345.6), number(0)
-    ('0.500', '12,346', '0')
-    """
-    if value == 0:
-        return "0"
-    if 10 ** (digits - 1) - 0.5 <= abs(value) < 1e12:
-        return f"{value:,.0f}"
-    return f"{value:#.{digits}g}"
 
 
 def _cell(value: Any, digits: int) -> str:

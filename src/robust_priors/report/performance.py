@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robust_priors._messages import number
 from robust_priors.evaluation.validation import Validation
-from robust_priors.report.page import number
 
 # Each metric's name, and how to read it.
 METRICS = {

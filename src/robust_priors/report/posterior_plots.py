@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from robust_priors._typing import Floats
 from robust_priors.estimators.bayesian_base import BayesianModel
-from robust_priors.estimators.inputs import checked_numbers, checked_target
+from robust_priors.outcomes.inputs import checked_numbers, checked_target
 from robust_priors.report.axes import (
     MOST_BARS,
     coefficient_unit,

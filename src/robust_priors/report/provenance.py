@@ -12,5 +12,5 @@ class Provenance:
     target: str
     n_rows: int
     notices: Sequence[str] = ()  # what was dropped, left out or imputed
-    codings: Sequence[str] = ()  # how text and dates became numbers
     prior_files: Sequence[str] = ()
+    is_file: bool = True  # or else a table in Python, whose rows count from 0

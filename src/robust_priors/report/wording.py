@@ -1,15 +1,16 @@
 """What the terminal and the pages both say about a model, in plain words."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import listing
+from robust_priors._messages import listing, number
+from robust_priors.estimators.data import family_of
 from robust_priors.estimators.predictors import feature_names
+from robust_priors.estimators.roles import ROLES, memory_of
 from robust_priors.evaluation.lineup import (
     BASELINE,
     CURVED,
@@ -18,10 +19,7 @@ from robust_priors.evaluation.lineup import (
     RECALIBRATED,
     given_coefficients,
 )
-from robust_priors.evaluation.rows import Rows
-from robust_priors.evaluation.scoring import family_of
 from robust_priors.evaluation.summary import summarize
-from robust_priors.report.page import number
 
 INTERCEPT = "(intercept)"
 # A bend or pair matters from this share of the standard deviation of the linear predictor.
@@ -68,10 +66,7 @@ MODELS = {
 
 def coefficient_meaning(model: Any) -> str:
     """Say how to read a coefficient."""
-    quantity, classes = (
-        _FAMILIES[family_of(model)][0],
-        [str(c) for c in getattr(model, "classes_", ())],
-    )
+    quantity, classes = _FAMILIES[family_of(model)][0], class_names(model)
     if family_of(model) == "ordinal":
         quantity += f" ({' < '.join(classes)})"
     elif len(classes) == 2:
@@ -85,23 +80,19 @@ def ratio_name(model: Any) -> str | None:
     return _FAMILIES[family_of(model)][1] if len(np.atleast_2d(model.coef_)) == 1 else None
 
 
-def sample_summary(rows: Rows, classes: Sequence[Any]) -> str:
-    """Count the rows and their events."""
-    counts = rows.weights if rows.weight_kind == "counts" else np.ones(len(rows.y))
-    total = f"{counts.sum():,.0f} {'rows' if counts.sum() == len(counts) else 'observations'}"
-    if rows.y.ndim > 1:
-        return f"Number of events: {counts @ rows.y[:, 1]:,.0f} in {total}."
-    if len(classes) == 2:
-        events = counts @ rows.y
-        share = events / counts.sum()
-        return f"Number of events ({str(classes[1])!r}): {events:,.0f} in {total} ({share:.0%})."
-    if len(classes):
-        sizes = np.bincount(rows.y, counts, len(classes))
-        rarest = int(sizes.argmin())
-        return (
-            f"Of {total}, {sizes[rarest]:,.0f} are in the rarest class, {str(classes[rarest])!r}."
-        )
-    return f"Over {total}, the outcome runs from {number(rows.y.min())} to {number(rows.y.max())}."
+def class_names(model: Any) -> list[str]:
+    """Name a model's classes in the order of its coefficients: grades from the lowest."""
+    classes = memory_of(model).classes
+    return [] if classes is None else list(map(str, classes))
+
+
+def role_summary(model: Any) -> list[str]:
+    """Say which roles the fit had, and in which columns."""
+    roles = [
+        ROLES[role][0] + (f" from {column!r}" if column else "")
+        for role, column in model.roles_.items()
+    ]
+    return [f"The fit had {', '.join(roles)}."] * bool(roles)
 
 
 def model_table(model: Any) -> pd.DataFrame:
@@ -207,17 +198,16 @@ def coefficient_table(model: Any) -> pd.DataFrame:
     instead, and a Cox model neither. A Bayesian model adds `lower` and `upper`, a 95% interval.
     """
     constants, names = np.reshape(model.intercept_, (-1, 1)), [INTERCEPT]
-    if family_of(model) == "ordinal":
+    if getattr(model, "thresholds_", None) is not None:
         constants = model.thresholds_[None]
-        names = [f"(threshold {low} | {high})" for low, high in pairwise(model.classes_)]
-    elif family_of(model) == "cox":
+        names = [f"(threshold {low} | {high})" for low, high in pairwise(model.order_)]
+    elif hasattr(model, "log_baseline_"):
         constants, names = np.empty((1, 0)), []
     fitted = np.hstack([np.atleast_2d(model.coef_), constants])
     prior = np.hstack([np.atleast_2d(model.prior_coef_), np.nan * constants])
     index = pd.Index([*feature_names(model), *names], name="column")
     if len(fitted) > 1:
-        classes = [str(label) for label in model.classes_]
-        index = pd.MultiIndex.from_product([classes, index], names=["class", "column"])
+        index = pd.MultiIndex.from_product([class_names(model), index], names=["class", "column"])
     columns = {"prior": prior, "fitted": fitted}
     table = pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
     if hasattr(model, "posterior_"):

@@ -2,18 +2,18 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import RangeWarning, listing
+from robust_priors._messages import RangeWarning, argument, listing
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.tables import limits
 from robust_priors.tables.cells import Cells
-from robust_priors.tables.features import Column, Features
+from robust_priors.tables.features import Column, ColumnNames, Features
 from robust_priors.tables.labels import is_missing_mark, level_matcher, number_key
 from robust_priors.tables.table import Mark, Table
 
@@ -24,8 +24,6 @@ class Encoding:
 
     columns: Sequence[Column]
     target: str | None = None
-    offset: str | None = None  # a column that is added to the linear predictor
-    exposure: str | None = None  # a column whose logarithm is
     decimal: Mark | None = None
     na: Mapping[str, Sequence[str]] = field(default_factory=dict)  # codes for missing, by column
     percent_unit: float = 1.0  # what a workbook's 1% is read as
@@ -51,19 +49,34 @@ class Encoding:
         return Features(self.columns)
 
     @property
-    def offset_names(self) -> list[str]:
-        """The columns that make up the offset."""
-        return [name for name in (self.offset, self.exposure) if name is not None]
+    def codings(self) -> list[str]:
+        """A sentence for each column that did not hold numbers already."""
+        return list(filter(None, map(Column.describe, self.columns)))
+
+    @cached_property
+    def owners(self) -> Indices:
+        """The position in the table of each feature's column."""
+        return np.repeat(np.arange(len(self.columns)), [len(c.features) for c in self.columns])
 
     @cached_property
     def is_plain(self) -> bool:
         """Whether a table of numbers in these columns is its own encoding."""
         numeric = all(column.kind == "number" for column in self.columns)
-        return numeric and not self.na and not self.offset_names
+        return numeric and not self.na
+
+    def gaps(self, values: Floats) -> Flags:
+        """Tell which cells of a table are empty, from its numbers: (rows, columns of the table)."""
+        columns, firsts = np.unique(self.owners, return_index=True)
+        gaps = np.zeros((len(values), len(self.columns)), bool)
+        gaps[:, columns] = np.isnan(values)[:, firsts]
+        return gaps
 
     def cells(self, table: Table, na: Mapping[str, Sequence[str]], **stated: Any) -> Cells:
         """Return a new table's cells. How the first was read settles what they leave open."""
-        known = {table.find(name): codes for name, codes in self.na.items()}
+        names = list(table.cells.columns)
+        # A table to predict need not have the columns of all roles.
+        found = zip(map(ColumnNames(names).position, self.na), self.na.values(), strict=True)
+        known = {names[position]: codes for position, codes in found if position is not None}
         na = {name: [*known.get(name, ()), *na.get(name, ())] for name in {*known, *na}}
         return Cells(
             table, na=na, earlier_decimal=self.decimal, may_hold_lists=self.decimal == ".", **stated
@@ -85,61 +98,27 @@ class Encoding:
             else:
                 values[start] = cells.numbers(name)
             start += width
-        return Encoded(values.T, self, rows, self._offset(cells))
-
-    def without_offset(self) -> "Encoding":
-        """Return the encoding for a table whose offset comes from elsewhere."""
-        na = {name: codes for name, codes in self.na.items() if name not in self.offset_names}
-        return replace(self, offset=None, exposure=None, na=na)
-
-    def _offset(self, cells: Cells) -> Floats | None:
-        parts = []
-        if self.offset is not None:
-            parts.append(cells.numbers(cells.table.find(self.offset)))
-        if self.exposure is not None:
-            name = cells.table.find(self.exposure)
-            exposure = cells.numbers(name)
-            cells.require(name, ~(exposure <= 0), "is not an exposure above 0")
-            parts.append(np.log(exposure))
-        return np.sum(parts, axis=0) if parts else None
+        return Encoded(values.T, self, rows)
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """A table as numbers. Estimators take it as X, so a table that is fitted often is read once."""
+    """A table as numbers. Estimators take it as X, and name its rows as the table does."""
 
     values: Floats  # (rows, features)
     encoding: Encoding
     rows: Indices  # the table's row numbers
-    offset: Floats | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The numbers of rows and features."""
         return self.values.shape
 
-    def gaps(self) -> Flags:
-        """Tell which cells of the table are empty: (rows, columns of the table)."""
-        widths = np.array([len(column.features) for column in self.encoding.columns])
-        firsts = widths.cumsum() - widths
-        gaps = np.zeros((len(widths), len(self)), bool)
-        for column in np.flatnonzero(widths):
-            np.isnan(self.values[:, firsts[column]], out=gaps[column])
-        return gaps.T
-
-    def frame(self) -> pd.DataFrame:
-        """Return the numbers under the features' names."""
-        return pd.DataFrame(self.values, self.rows, self.encoding.feature_names, copy=False)
-
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: Any) -> "Encoded":
-        offset = None if self.offset is None else self.offset[index]
-        return Encoded(self.values[index], self.encoding, self.rows[index], offset)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
-        return np.array(self.values, dtype=dtype, copy=copy)
+        return Encoded(self.values[index], self.encoding, self.rows[index])
 
 
 def _fill_levels(indicators: Floats, cells: Cells, name: str, column: Column, unseen: str) -> None:
@@ -154,7 +133,10 @@ def _fill_levels(indicators: Floats, cells: Cells, name: str, column: Column, un
     positions = pd.Series(found, spellings.text.index, dtype=float)
     unknown = positions.isna() & ~spellings.text.astype(object).map(is_missing_mark).astype(bool)
     if unseen == "error":
-        remedy = 'Correct it, or fit with missing="impute" to take such levels as empty cells'
+        remedy = (
+            f"Correct it, or fit with {argument('missing', 'impute')} "
+            "to take such levels as empty cells"
+        )
         cells.refuse(name, unknown, "is a level that the model has not seen", remedy)
     elif unknown.any():
         warnings.warn(

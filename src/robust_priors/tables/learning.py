@@ -1,6 +1,5 @@
 """Deciding how to encode a table: each column's kind, its levels and their reference."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from robust_priors._messages import InputError, listing, suggestion
+from robust_priors._messages import InputError, listing, notify, suggestion
 from robust_priors.tables import limits
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.dates import century_around
@@ -52,9 +51,13 @@ class Mentions:
 
 
 def learn_encoding(
-    cells: Cells, names: Sequence[str], mentions: Mentions, **roles: Any
+    cells: Cells,
+    names: Sequence[str],
+    mentions: Mentions,
+    roles: Collection[str | None] = (),
+    target: str | None = None,
 ) -> Encoding:
-    """Encode the predictors `names`. `roles` names the target, offset and exposure."""
+    """Encode the predictors `names`. The columns `roles` keep their codes for missing too."""
     mentioned, references = mentions.levels(names), mentions.references(names)
     with_levels, columns = mentions.with_levels(names), []
     for name in names:
@@ -68,9 +71,9 @@ def learn_encoding(
             columns.append(Column(name, "date", (), day_first, cells.earliest_year or century))
         else:
             columns.append(Column(name))
-    used = [*names, roles.get("offset"), roles.get("exposure")]
+    used = {*names, *roles}
     na = {name: list(codes) for name, codes in cells.na.items() if codes and name in used}
-    encoding = Encoding(columns, decimal=cells.decimals.likely, na=na, **roles)
+    encoding = Encoding(columns, target, cells.decimals.likely, na)
     if not encoding.feature_names:
         raise InputError(f"{cells.table.source} has no column left to predict from.")
     if len(set(encoding.feature_names)) < len(encoding.feature_names):
@@ -126,8 +129,6 @@ def _check_absent(name: str, absent: Sequence[str], unnamed: Sequence[str]) -> N
             "those a coefficient."
         )
     if absent:
-        logging.getLogger(__name__).warning(
-            "No row has %s in %r, so the data cannot correct the prior there.",
-            listing(absent),
-            name,
+        notify(
+            f"No row has {listing(absent)} in {name!r}, so the data cannot correct the prior there."
         )

@@ -1,8 +1,7 @@
 """A published score as papers print it: coefficients or ratios, with intervals and units."""
 
-import logging
 import re
-from collections.abc import Collection, Sequence, Sized
+from collections.abc import Collection, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,6 +19,13 @@ from robust_priors.tables.table import as_text, holds_numbers
 
 _INTERCEPT_KEYS = {"intercept", "(intercept)", "constant", "(constant)", "const", "cons"}
 _RATIOS = ("odds_ratio", "hazard_ratio", "rate_ratio")
+# What the coefficients of each family are.
+_SCALES = {
+    "gaussian": "slopes",
+    "cox": "log hazard ratios",
+    **dict.fromkeys(["poisson", "negative_binomial", "gamma"], "log ratios of means"),
+    **dict.fromkeys(["binomial", "nominal", "ordinal"], "log odds ratios"),
+}
 # Other spellings of a table's headings.
 _HEADINGS = {
     "coefficient": "coef", "or": "odds_ratio", "hr": "hazard_ratio", "rr": "rate_ratio",
@@ -52,6 +58,8 @@ class Published:
     ratio: str | None = None  # the heading under which they were given, if as ratios
     classes: list[str] | None = None  # a saved classifier's, in order
     notices: Sequence[str] = ()
+    family: str | None = None  # a saved model's
+    roles: Mapping[str, str | None] = field(default_factory=dict)  # likewise
 
     def beside(self, columns: Collection[Any]) -> "Published":
         """Take the intercept out of the coefficients. A column of the table keeps its name."""
@@ -65,21 +73,21 @@ class Published:
         return replace(self, coef=coef, intercept=coef.pop(named[0]), se=se)
 
     def as_fixed(self) -> Fixed:
-        """Return the prior, and say what was assumed in reading it."""
-        self.report()
+        """Return the prior."""
         return Fixed(self.coef, self.intercept, se=self.se or None)
 
-    def report(self) -> None:
-        """Log the notices."""
-        for notice in self.notices:
-            logging.getLogger(__name__).warning(notice)
-
     def check_link(self, family: str) -> None:
-        """Raise if these are ratios, and the model has none."""
+        """Raise if these coefficients are on another scale than those of a model of `family`."""
         if self.ratio and family == "gaussian":
             raise InputError(
                 f"The prior gives each {self.ratio.replace('_', ' ')}, but a Gaussian regression "
                 "has no ratios. Choose the family that the score was made for."
+            )
+        if self.family and _SCALES[self.family] != _SCALES[family]:
+            raise InputError(
+                f"The prior is a {self.family} model, whose coefficients are "
+                f"{_SCALES[self.family]}, but those of this {family} model are {_SCALES[family]}. "
+                "Fit the same kind of outcome."
             )
 
 

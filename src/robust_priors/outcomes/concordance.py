@@ -5,17 +5,12 @@ import numpy as np
 from robust_priors._typing import Floats, Indices
 
 
-def concordance(time: Floats, event: Floats, risk: Floats, weights: Floats) -> tuple[float, float]:
-    """Return the weight of the pairs that `risk` orders rightly, a tie counting half, and of all.
-
-    A pair is an event and a row that outlasts it, as one does that is censored at the same time.
-    """
-    right, pairs = pair_weights(time, event, risk, weights) @ weights / 2
-    return float(right), float(pairs)
-
-
 def pair_weights(time: Floats, event: Floats, risk: Floats, weights: Floats) -> Floats:
-    """Return the weight of each row's partners in such pairs, right ones and all: (2, rows)."""
+    """Return the weight of each row's partners, in rightly ordered pairs and in all: (2, rows).
+
+    A pair is an event and a row that outlasts it, as one does that is censored at the same time. A
+    tie of `risk` counts half.
+    """
     ranks, lead = np.unique(risk, return_inverse=True)[1], np.zeros(len(risk))
     if np.array_equal(time, 1 - event):
         return _class_pair_weights(event.astype(np.intp), ranks, weights)

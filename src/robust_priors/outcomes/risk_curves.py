@@ -5,12 +5,21 @@ import pandas as pd
 from scipy.special import ndtri
 
 from robust_priors._typing import Floats
-from robust_priors.evaluation.follow_up import FollowUp, kaplan_meier_risk
+from robust_priors.outcomes.follow_up import FollowUp, kaplan_meier_risk
+from robust_priors.outcomes.precision import Sampling
 
 # Fewer rows than this say almost nothing about a rate.
 _ROWS_PER_BIN = 15
 _MOST_BINS = 10
 _THRESHOLDS = np.arange(1, 100) / 100
+
+
+def risk_curves(risk: Floats, follow_up: FollowUp, sampling: Sampling) -> dict[str, pd.DataFrame]:
+    """Return both curves, under the names that a `Validation` has for them."""
+    return {
+        "calibration": calibration_curve(risk, follow_up, counted=sampling.counted),
+        "net_benefit": net_benefit(risk, follow_up),
+    }
 
 
 def calibration_curve(risk: Floats, follow_up: FollowUp, *, counted: bool = False) -> pd.DataFrame:

@@ -1,0 +1,221 @@
+"""Discrimination, calibration and error of given predictions, each with its 95% interval."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from robust_priors._typing import Floats, Indices
+from robust_priors.losses import REGRESSION_FAMILIES, Cox
+from robust_priors.outcomes.concordance import pair_weights
+from robust_priors.outcomes.follow_up import FollowUp
+from robust_priors.outcomes.precision import Estimate, Sampling, estimate
+
+Metrics: TypeAlias = dict[str, Estimate]
+
+# One confident miss would otherwise make the mean log loss infinite.
+_SMALLEST_PROBABILITY = 1e-15
+# The step of the linear predictor over which a curvature is measured.
+_STEP = 1e-3
+# Newton's method needs a handful of steps, unless the predictions separate the outcomes.
+_MOST_STEPS, _TOLERANCE = 25, 1e-7
+# No finite slope of a Cox model passes this many units of log hazard to a standard deviation.
+_STEEPEST = 30.0
+# Each family's gradient and curvature of a row's half deviance, from its response and its mean.
+_DERIVATIVES: dict[str, Callable[[Floats, Floats], tuple[Floats, Floats]]] = {
+    "gaussian": lambda y, mean: (mean - y, np.ones(len(y))),
+    "poisson": lambda y, mean: (mean - y, mean),
+    "binomial": lambda y, mean: (mean - y, mean * (1 - mean)),
+    "gamma": lambda y, mean: (1 - y / mean, y / mean),
+}
+
+
+def log_losses(chance_of_truth: Floats) -> Floats:
+    """Return the loss of each probability that was given to what then happened."""
+    return -np.log(np.maximum(chance_of_truth, _SMALLEST_PROBABILITY))
+
+
+def risk_metrics(follow_up: FollowUp, risk: Floats, sampling: Sampling, parts: Indices) -> Metrics:
+    """Judge the chances of an event. The AUC compares rows within the same of the `parts`."""
+    happened, known, weights = follow_up.happened, follow_up.inverse_chances(), sampling.weights
+
+    def mean(values: Floats) -> tuple[float, Floats]:
+        return weights @ (known * values) / weights.sum(), follow_up.influence(known * values)
+
+    auc, terms = concordance(_as_times(happened), risk, weights * known, parts)
+    losses = log_losses(np.where(happened, risk, 1 - risk))
+    return {
+        "auc": estimate(auc, follow_up.influence(terms * known * weights.sum()), sampling, "logit"),
+        "log_loss": estimate(*mean(losses), sampling, "log"),
+        "brier": estimate(*mean(np.square(risk - happened)), sampling, "log"),
+        **_calibration(happened, risk, "binomial", sampling, follow_up),
+        "observed_over_expected": _ratio(mean(happened), _mean(risk, sampling), sampling),
+    }
+
+
+def class_metrics(y: Indices, chances: Floats, sampling: Sampling, parts: Indices) -> Metrics:
+    """Judge the chances of three or more classes. The AUC is the mean of each against the rest."""
+    truth = 1.0 * (y[:, None] == np.arange(chances.shape[1]))
+    each = [
+        concordance(_as_times(happened), chance, sampling.weights, parts)
+        for happened, chance in zip(truth.T, chances.T, strict=True)
+        if happened.any()
+    ]
+    auc, terms = (np.mean(values, axis=0) for values in zip(*each, strict=True))
+    losses, misses = log_losses(np.vecdot(truth, chances)), np.square(chances - truth).sum(axis=1)
+    return {
+        "auc": estimate(auc, terms * sampling.weights.sum(), sampling, "logit"),
+        "log_loss": estimate(*_mean(losses, sampling), sampling, "log"),
+        "brier": estimate(*_mean(misses, sampling), sampling, "log"),
+    }
+
+
+def quantity_metrics(y: Floats, means: Floats, family: str, sampling: Sampling) -> Metrics:
+    """Judge expected values. Calibration is on the scale of the family's link."""
+    observed, errors = _mean(y, sampling), _mean(np.square(y - means), sampling)
+    variance = _mean(np.square(y - observed[0]) * (np.ptp(y) > 0), sampling)
+    unexplained = _ratio(errors, variance, sampling)
+    # The intervals rest on no variance function, so Poisson's equations serve all counts.
+    family = "poisson" if family == "negative_binomial" else family
+    metrics = {
+        "r2": Estimate(1 - unexplained.value, 1 - unexplained.upper, 1 - unexplained.lower),
+        "rmse": Estimate(*np.sqrt(estimate(*errors, sampling, "log")).tolist()),
+        **_calibration(y, means, family, sampling),
+    }
+    if family != "gaussian":
+        metrics["observed_over_expected"] = _ratio(observed, _mean(means, sampling), sampling)
+    return metrics
+
+
+def hazard_metrics(y: Floats, eta: Floats, sampling: Sampling, parts: Indices) -> Metrics:
+    """Judge log relative hazards over the whole follow-up, within each of the `parts`."""
+    c_index, terms = concordance(y, eta, sampling.weights, parts)
+    return {
+        "c_index": estimate(c_index, terms * sampling.weights.sum(), sampling, "logit"),
+        "calibration_slope": _hazard_slope(y, eta, sampling, parts) if np.ptp(eta) else Estimate(),
+    }
+
+
+def concordance(y: Floats, risk: Floats, weights: Floats, parts: Indices) -> tuple[float, Floats]:
+    """Return the share of pairs in the right order, and its derivative in each row's weight.
+
+    `y` holds times and events. Only rows of the same of the `parts` make a pair.
+    """
+    right, pairs = totals = np.empty((2, len(risk)))
+    for part in rows_by_number(parts):
+        totals[:, part] = pair_weights(y[part, 0], y[part, 1], risk[part], weights[part])
+    if not (n_pairs := weights @ pairs / 2):
+        return np.nan, np.zeros(len(risk))
+    share = float(weights @ right / 2 / n_pairs)
+    return share, (right - share * pairs) / n_pairs
+
+
+def rows_by_number(numbers: Indices) -> list[Indices]:
+    """Return the positions of each distinct number, from the least number up."""
+    order = numbers.argsort(kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+
+
+def _as_times(happened: Floats) -> Floats:
+    """Put every event before every other row, which turns Harrell's C into the AUC."""
+    return np.column_stack([1 - happened, happened])
+
+
+def _mean(values: Floats, sampling: Sampling) -> tuple[float, Floats]:
+    mean = sampling.weights @ values / sampling.weights.sum()
+    return mean, values - mean
+
+
+def _ratio(
+    above: tuple[float, Floats], below: tuple[float, Floats], sampling: Sampling
+) -> Estimate:
+    """Divide two means, each of which comes with its influences."""
+    if not below[0]:
+        return Estimate()
+    ratio = above[0] / below[0]
+    return estimate(ratio, (above[1] - ratio * below[1]) / below[0], sampling, "log")
+
+
+def _calibration(
+    y: Floats, means: Floats, family: str, sampling: Sampling, follow_up: FollowUp | None = None
+) -> Metrics:
+    """Return the slope of y on the linear predictor, and the intercept that a slope of 1 needs."""
+    known = np.ones(len(y)) if follow_up is None else follow_up.inverse_chances()
+    weights, ones = sampling.weights * known, np.ones(len(y))
+    eta, found = REGRESSION_FAMILIES[family].link(means), [Estimate(), Estimate()]
+
+    def last_coefficient(columns: Floats, offset: Floats) -> Estimate:
+        if (coef := _regression(y, columns, offset, weights, family)) is None:
+            return Estimate()
+        fitted = REGRESSION_FAMILIES[family].mean(coef @ columns + offset)
+        gradient, curvature = _DERIVATIVES[family](y, fitted)
+        solved = np.linalg.solve(columns * weights * curvature @ columns.T, columns)
+        # A row pulls the fit toward itself, which makes its residual too small.
+        leverage = weights * curvature * (solved * columns).sum(axis=0) / sampling.counts
+        terms = -known * solved[-1] * gradient / np.sqrt(np.maximum(1 - leverage, _STEP))
+        terms *= sampling.weights.sum()
+        return estimate(coef[-1], follow_up.influence(terms) if follow_up else terms, sampling)
+
+    if weights.any() and np.ptp(y[weights > 0]):
+        if np.ptp(eta):
+            per_sd = last_coefficient(np.array([ones, (eta - eta.mean()) / eta.std()]), 0 * eta)
+            found[0] = Estimate(*np.divide(per_sd, eta.std()).tolist())
+        found[1] = last_coefficient(ones[None], eta)
+    return {"calibration_slope": found[0], "calibration_intercept": found[1]}
+
+
+def _regression(
+    y: Floats, columns: Floats, offset: Floats, weights: Floats, family: str
+) -> Floats | None:
+    """Fit `columns` (1 or 2, rows), of which the first is ones. Return None if no fit is finite."""
+    loss, coef = REGRESSION_FAMILIES[family](y[None], weights), np.zeros(len(columns))
+    observed, expected = loss.link(np.array([y, loss.mean(offset)]) @ weights / weights.sum())
+    coef[0], deviance = observed - expected, np.inf
+    step: Floats = np.zeros(len(columns))
+    for _ in range(_MOST_STEPS):
+        eta = (coef - step) @ columns + offset
+        if (trial := float(loss.deviance(eta[None]) @ weights)) > deviance * (1 + _TOLERANCE):
+            step /= 2
+            continue
+        coef, deviance = coef - step, trial
+        gradient, curvature = _DERIVATIVES[family](y, loss.mean(eta))
+        try:
+            hessian = columns * weights * curvature @ columns.T
+            step = np.linalg.solve(hessian, columns @ (weights * gradient))
+        except np.linalg.LinAlgError:
+            return None
+        if loss.is_quadratic or np.abs(step).max() < _TOLERANCE:
+            return coef - step
+    return None
+
+
+def _hazard_slope(y: Floats, eta: Floats, sampling: Sampling, parts: Indices) -> Estimate:
+    """Return the coefficient of `eta` in a Cox model of it alone."""
+    from scipy.optimize import brentq
+
+    from robust_priors.solvers.objective import residuals
+
+    (time, event), weights, x = y.T, sampling.weights, (eta - eta.mean()) / eta.std()
+    loss = Cox.of(time, event, weights, parts, efron=True)
+
+    def score(slope: float) -> float:
+        return float(weights @ (x * residuals(loss, slope * x[None])[0]) / weights.sum())
+
+    if not score(-_STEEPEST) > _TOLERANCE or not score(_STEEPEST) < -_TOLERANCE:
+        return Estimate()
+    slope, terms = brentq(score, -_STEEPEST, _STEEPEST, xtol=1e-10), np.empty(len(x))
+    information = (score(slope - _STEP) - score(slope + _STEP)) / (2 * _STEP)
+    for part in rows_by_number(parts):
+        terms[part] = _score_residuals(time[part], event[part], x[part], weights[part], slope)
+    return estimate(slope / eta.std(), terms / information / eta.std(), sampling)
+
+
+def _score_residuals(
+    time: Floats, event: Floats, x: Floats, weights: Floats, slope: float
+) -> Floats:
+    """Return each row's part in the score of a Cox model with one column (Lin and Wei)."""
+    steps, hazard = np.unique(time, return_inverse=True)[1], np.exp(slope * x - (slope * x).max())
+    total, moment = (np.bincount(steps, weights * hazard * f)[::-1].cumsum()[::-1] for f in (1, x))
+    mean, jump = moment / total, np.bincount(steps, weights * event) / total
+    expected = x * jump.cumsum()[steps] - (jump * mean).cumsum()[steps]
+    return event * (x - mean[steps]) - hazard * expected
