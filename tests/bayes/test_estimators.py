@@ -190,5 +190,5 @@ def test_bad_data(regressor, classifier):
         regressor.predict_interval(X.assign(a=np.nan))
     with pytest.raises(ValueError, match="one class against the rest"):
         BayesianClassifier().fit(X, np.arange(60) % 3)
-    with pytest.raises(ValueError, match="y is none of 'no', 'yes' in row 0"):
+    with pytest.raises(ValueError, match="'maybe' in row 0, but the model's classes are 'no'"):
         classifier.to_arviz(X, ["maybe"] * 60)

@@ -90,9 +90,9 @@ def test_an_ordered_categorical_gives_the_order():
     categorical = pd.Categorical(labels, ["unseen", *GRADES], ordered=True)
     for y in (categorical, pd.Series(categorical), pl.Series(labels, dtype=pl.Enum(GRADES))):
         model = estimator("ordinal", theta=5).fit(X, y)
-        assert model.classes_.tolist() == GRADES.tolist()
-        assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=0.02)
-        assert_array_equal(model.predict(X), GRADES[model.predict_proba(X).argmax(axis=1)])
+        assert model.order_.tolist() == GRADES.tolist()
+        assert_allclose(model.predict_proba(X), expected.predict_proba(X)[:, GRADES.argsort()])
+        assert_array_equal(model.predict(X), np.sort(GRADES)[model.predict_proba(X).argmax(axis=1)])
     scores = [
         compare(X, y, [estimator("ordinal", "zero", theta=5)], train_sizes=[40], repeats=2)
         for y in (categorical, TARGETS["ordinal"])

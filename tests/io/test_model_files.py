@@ -66,6 +66,7 @@ def test_only_fitted_models_of_this_package_are_saved(tmp_path):
 TABLES = {
     "percentages": "cases/percent-xlsx-then-csv/train.xlsx",
     "years": "cases/two-digit-birth-year/in.csv",
+    "trial": "trial.csv",
 }
 
 
@@ -74,8 +75,10 @@ def test_a_released_file_predicts_as_it_did_and_again_once_saved(run, tmp_path, 
     table = DATA / TABLES.get(path.stem.split("_")[-1], "clinic.csv")
     expected = pd.read_csv(DATA / f"{path.stem}_predictions.csv", skip_blank_lines=False)
     save(load(path), tmp_path / "again.json")
+    flags = ["--horizon", 50] if "risk_50" in expected else []
     for model in (path, tmp_path / "again.json"):
-        printed = pd.read_csv(io.StringIO(run("predict", model, table).out), skip_blank_lines=False)
+        text = run("predict", model, table, *flags).out
+        printed = pd.read_csv(io.StringIO(text), skip_blank_lines=False)
         pd.testing.assert_frame_equal(printed, expected, rtol=1e-12)
 
 
@@ -86,6 +89,61 @@ def test_a_file_of_format_1_takes_its_table_raw_or_encoded():
     days = (pd.to_datetime(raw["visit"]) - pd.Timestamp(0)).dt.days
     by_hand = pd.get_dummies(raw.dropna().assign(visit=days), prefix_sep="=")[model.summary().index]
     assert_allclose(model.predict_proba(by_hand)[:, 1], expected[by_hand.index], rtol=1e-12)
+
+
+def test_an_ordinal_file_of_format_2_gives_each_label_its_old_probability():
+    model, table = load(DATA / "format_2_ordinal_trial.json"), pd.read_csv(DATA / "trial.csv")
+    expected = pd.read_csv(DATA / "format_2_ordinal_trial_predictions.csv")
+    assert model.classes_.tolist() == ["high", "low", "medium"]
+    assert model.order_.tolist() == ["low", "medium", "high"]
+    by_label = expected[[f"probability_{label}" for label in model.classes_]]
+    assert_allclose(model.predict_proba(table), by_label, rtol=1e-12)
+    assert_array_equal(model.predict(table), expected["prediction"])
+
+
+def places(value, path=()):
+    """Yield the path to every part of a document, but only to the first entry of a long list."""
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(min(len(value), 2)):
+            yield from places(value[key], (*path, key))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["ordinal", "exposure", "strata"])
+def test_an_odd_value_anywhere_is_refused_or_harmless(tmp_path, name):
+    path, table = tmp_path / "model.json", pd.read_csv(DATA / "trial.csv")[:3]
+    save(load(DATA / f"format_2_{name}_trial.json"), path)
+    sound, n_refused = path.read_text(), 0
+    for *parents, last in list(places(json.loads(sound)))[1:]:
+        for odd in (None, "odd", [], -1.5):
+            document = part = json.loads(sound)
+            for key in parents:
+                part = part[key]
+            part[last] = odd
+            path.write_text(json.dumps(document))
+            # Any other exception fails the test.
+            try:
+                model = load(path)
+                model.predict(table)
+                model.summary()
+            except rp.InputError:
+                n_refused += 1
+            except ValueError as error:
+                # A column may have been renamed, which scikit-learn's words then report.
+                assert "feature names" in str(error), (parents, last, odd)  # noqa: PT017
+    assert n_refused > 300
+
+
+@pytest.mark.parametrize("odd", [None, "odd", -1.0, [1.0]])
+def test_an_odd_dispersion_is_damage(tmp_path, odd):
+    path = tmp_path / "model.json"
+    save(rp.PriorRegressor("zero", theta=1, family="gamma").fit(X, np.exp(y / 9)), path)
+    document = json.loads(path.read_text())
+    document["fitted"]["dispersion_"] = odd
+    path.write_text(json.dumps(document))
+    with pytest.raises(rp.InputError, match="damaged model file: dispersion_"):
+        load(path)
 
 
 def test_a_file_that_needs_a_later_ability_asks_for_an_upgrade(tmp_path):

@@ -217,7 +217,9 @@ def read_data(
 def read_outcome(model: Any, y: Any, weights: Floats, strata: Any, purpose: Purpose) -> Outcome:
     """Return the outcome of the kind that a model predicts."""
     model = final_step(model)
-    family, classes = family_of(model), memory_of(model).classes
+    family, memory = family_of(model), memory_of(model)
+    # The alphabetical classes of a nominal fit are no order of grades.
+    classes = memory.classes if memory.are_grades == (family == "ordinal") else None
     if family == "cox" or (not hasattr(model, "_fit_data") and Survival.describes(y)):
         return Survival.read(y, weights, strata)
     if strata is not None:

@@ -104,8 +104,13 @@ def describe_units(data: Data, units: Units) -> list[str]:
             f"The {len(data)} rows are {units.copies.max() + 1} sets of rows too alike for chance, "
             "such as repeats or one subject's visits. Each set is held out whole."
         )
+    return sentences + describe_weights(data, units)
+
+
+def describe_weights(data: Data, units: Units) -> list[str]:
+    """Say how any weights are read."""
     if "sample_weight" not in data.roles:
-        return sentences
+        return []
     total = f"{units.n_observations:,.0f}"
     if units.weight_kind == "counts":
         reading, other = f"counts, of {total} observations in all", "relative"
@@ -113,7 +118,7 @@ def describe_units(data: Data, units: Units) -> list[str]:
         reading, other = f"relative weights, worth {total} observations", "counts"
     is_inferred = data.weight_kind == "auto" and not data.outcome.weights_are_trials
     doubt = f" If they are not, say {argument('weight_kind', other)}." * is_inferred
-    return [*sentences, f"Read the weights as {reading}.{doubt}"]
+    return [f"Read the weights as {reading}.{doubt}"]
 
 
 def _contrary_signs(model: Any, data: Data, units: Units) -> list[str]:

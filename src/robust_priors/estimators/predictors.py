@@ -24,7 +24,6 @@ from robust_priors.tables.encoding import Encoded, Encoding
 from robust_priors.tables.features import Column, ColumnNames
 from robust_priors.tables.frames import as_pandas, frame_table, is_frame
 from robust_priors.tables.learning import learn_encoding
-from robust_priors.tables.names import name_key
 
 _FINITE = Range(np.array([-LARGEST]), np.array([LARGEST]))
 
@@ -79,15 +78,19 @@ def predictor_columns(
     X: pd.DataFrame, roles: Mapping[str, str | None], memory: Memory, model: Any
 ) -> pd.DataFrame:
     """Return the columns that a fitted `model` has. Failing that, all that have no other role."""
-    if hasattr(model, "feature_names_in_") and X.columns.tolist() != [*model.feature_names_in_]:
-        found = list(map(ColumnNames(list(map(str, X.columns))).position, model.feature_names_in_))
-        if None not in found:
-            return X.iloc[:, sorted(found)]  # type: ignore[type-var]
-    aside = {*roles.values(), *memory.roles.values(), memory.encoding and memory.encoding.target}
-    aside -= {None, *getattr(model, "feature_names_in_", ())}
-    if not aside:
-        return X
-    return X.drop(columns=[name for name in X if name_key(str(name)) in map(name_key, aside)])
+    find, own = (
+        ColumnNames(list(map(str, X.columns))).position,
+        getattr(model, "feature_names_in_", ()),
+    )
+    kept = [position for position in map(find, own) if position is not None]
+    if not kept or len(kept) < len(own):
+        aside = {
+            *roles.values(),
+            *memory.roles.values(),
+            memory.encoding and memory.encoding.target,
+        }
+        kept = list({*range(X.shape[1])} - {find(name) for name in aside if isinstance(name, str)})
+    return X if len(kept) == X.shape[1] else X.iloc[:, sorted(kept)]
 
 
 def read_training(model: Any, X: Any, rows: Indices | None = None) -> Predictors:

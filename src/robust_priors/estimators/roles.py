@@ -19,6 +19,7 @@ from robust_priors.tables.encoding import Encoding
 from robust_priors.tables.features import ColumnNames
 from robust_priors.tables.frames import frame_table
 from robust_priors.tables.names import match_name
+from robust_priors.tables.table import holds_numbers
 
 # An exposure is a column whose logarithm joins the offset. The command gives it.
 OFFSETS = ("offset", "exposure")
@@ -38,6 +39,7 @@ class Memory(NamedTuple):
     roles: Mapping[str, str | None] = {}  # each one's column, or None if it was an array
     encoding: Encoding | None = None
     classes: NDArray[Any] | None = None  # in the order that the coefficients speak of
+    are_grades: bool = False
 
 
 def memory_of(model: Any) -> Memory:
@@ -47,7 +49,7 @@ def memory_of(model: Any) -> Memory:
         return known.get("_inherited", Memory())
     order = known.get("order_")
     classes = known.get("classes_") if order is None else order
-    return Memory(known["roles_"], known["encoding_"], classes)
+    return Memory(known["roles_"], known["encoding_"], classes, order is not None)
 
 
 class Roles(NamedTuple):
@@ -90,11 +92,7 @@ class Roles(NamedTuple):
         values: dict[str, Any] = {}
         for role, name in columns.items():
             if role in {"groups", "strata"}:
-                labels = cells.labels(name).astype(object)
-                if role == "groups":
-                    # A row without an identifier is a subject of its own.
-                    labels = labels.fillna("(row " + labels.index.to_series().astype(str) + ")")
-                values[role] = labels.to_numpy()
+                values[role] = _labels(cells, name, numeric=role == "groups")
                 continue
             numbers = cells.numbers(name)
             if role == "sample_weight":
@@ -123,6 +121,15 @@ class Roles(NamedTuple):
             if role in OFFSETS:
                 remedy = f"one: give {argument('offset')}{in_command(' or --exposure')}"
             raise InputError(f"This model was fitted with {noun}{where}, so it needs {remedy}.")
+
+
+def _labels(cells: Cells, name: str, *, numeric: bool) -> NDArray[Any]:
+    """Return a column's labels; if they may be `numeric`, as the numbers that Python would see."""
+    if numeric and holds_numbers(column := cells.column(name)) and column.notna().all():
+        return column.to_numpy()
+    # A row without an identifier is a subject of its own.
+    labels = cells.labels(name).astype(object)
+    return labels.fillna("(row " + labels.index.to_series().astype(str) + ")").to_numpy()
 
 
 def role_columns(

@@ -67,7 +67,9 @@ def hold_out(
     refitting.check_probabilities(model)
     roles = {"groups": groups, "sample_weight": sample_weight, "offset": offset, "strata": strata}
     data = refitting.reviewed(model, refitting.read_study(model, X, y, roles))
-    held_out = cross_predict({"model": model}, data, getattr(model, "random_state", 0), horizon)
+    held_out = cross_predict(
+        {"model": model}, data, getattr(model, "random_state", 0) or 0, horizon
+    )
     if held_out is None:
         raise InputError("The rows or groups are too few to hold out some, and fit the others.")
     return held_out.validation("model")

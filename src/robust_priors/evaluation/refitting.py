@@ -31,12 +31,14 @@ def read_study(
 
 
 def reviewed(model: Any, data: Data) -> Data:
-    """Settle what the rows stand for. Say once what every refit would, unless a fit has."""
-    if not (data.is_settled or hasattr(model, "notices_")):
-        if hasattr(model, "prior") and hasattr(model, "_fit_data"):
-            notices.review(model, data, data.units, suspects(data.X, data.extent))
-        else:
-            notices.said(notices.describe_units(data, data.units))
+    """Settle what the rows stand for. Say once what every refit would, unless its fit has."""
+    if data.is_settled:
+        return data
+    if hasattr(model, "prior") and hasattr(model, "_fit_data") and not hasattr(model, "notices_"):
+        notices.review(model, data, data.units, suspects(data.X, data.extent))
+    else:
+        known = getattr(model, "notices_", ())
+        notices.said([s for s in notices.describe_units(data, data.units) if s not in known])
     return data.settled()
 
 

@@ -75,8 +75,8 @@ class Sampler:
             isinstance(n, Integral) and fewest <= int(n) <= most for n in sizes
         ):
             raise InputError(
-                f"{argument('train_sizes')} must be whole numbers from {fewest} to {most} for this table of "
-                f"{n_rows} rows, not {train_sizes!r}."
+                f"{argument('train_sizes')} must be whole numbers from {fewest} to {most} for "
+                f"this table of {n_rows} rows, not {train_sizes!r}."
             )
         return sizes
 

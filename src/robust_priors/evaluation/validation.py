@@ -12,8 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from robust_priors._messages import InputError, notify
 from robust_priors._typing import Floats, Indices
+from robust_priors.estimators import notices
 from robust_priors.estimators.arguments import as_score, is_named
 from robust_priors.estimators.data import Data
+from robust_priors.estimators.outliers import suspects
 from robust_priors.estimators.predictors import as_frame
 from robust_priors.evaluation import refitting
 from robust_priors.evaluation.lineup import estimator_for, is_complete, published_model
@@ -113,24 +115,28 @@ def validate(
     roles = {"groups": groups, "sample_weight": sample_weight, "offset": offset, "strata": strata}
     roles["weight_kind"] = weight_kind
     if not hasattr(model, "predict"):
-        return validate_score(model, _rows_for_score(model, as_frame(X), y, roles), horizon)
+        return _validate_score(model, _rows_for_score(model, as_frame(X), y, roles), horizon)
     if hasattr(model, "_fit_data"):
         check_is_fitted(model)
     refitting.check_probabilities(model)
     data = refitting.read_study(model, X, y, roles, "judge")
     if "strata" in data.roles and "strata" not in getattr(model, "roles_", data.roles):
         raise InputError("This model was fitted without strata.")
+    if "sample_weight" in data.roles:
+        notices.said(notices.describe_weights(data, data.units))
     data = replace(data, outcome=data.outcome.at(horizon))
     return assess(data, refitting.predicted(model, data), np.zeros(len(data), np.intp))
 
 
-def validate_score(score: Any, data: Data, horizon: float | None = None) -> Validation:
+def _validate_score(score: Any, data: Data, horizon: float | None = None) -> Validation:
     """Judge published coefficients on rows that have been read for them."""
     family, fixed = data.outcome.family, as_score(score, data.columns.table_names)
     if fixed is None:
         raise InputError(f"validate takes a fitted model or published coefficients, not {score!r}.")
     data.outcome.at(horizon)
-    refitting.reviewed(estimator_for(family)(score, missing="impute"), data)
+    # Nothing is held out here, so copies of rows are no concern.
+    model, units = estimator_for(family)(score, missing="impute"), replace(data.units, copies=None)
+    notices.review(model, data, units, suspects(data.X, data.extent))
     predicted = refitting.predicted(published_model(fixed, data), data)
     found = assess(data, predicted, np.zeros(len(data), np.intp))
     if is_complete(fixed, family):
@@ -180,6 +186,8 @@ def _by_group(
 
 def _rows_for_score(score: Any, X: Any, y: Any, roles: Mapping[str, Any]) -> Data:
     """Read the columns that a published score uses, for the family that it and y imply."""
+    if isinstance(X, Data):
+        return X
     published = as_published(score, getattr(X, "columns", ()))
     fixed = as_score(published or score)
     if isinstance(X, pd.DataFrame) and fixed and is_named(fixed.coef):

@@ -228,8 +228,9 @@ def _as_in(y: Any, n_rows: int, classes: Any) -> NDArray[Any]:
     labels = checked_target(y, n_rows)
     if classes is None or len(classes) != 2 or str(classes[0]) != f"not {classes[1]}":
         return labels
-    chosen = labels.astype(str) == str(classes[1])
-    return np.where(chosen, *classes[::-1]) if chosen.any() and pd.notna(labels).all() else labels
+    texts = labels.astype(str)
+    is_raw = str(classes[1]) in texts and str(classes[0]) not in texts and pd.notna(labels).all()
+    return np.where(texts == str(classes[1]), classes[1], classes[0]) if is_raw else labels
 
 
 def _sorted_classes(y: NDArray[Any], weights: Floats) -> tuple[NDArray[Any], Indices]:

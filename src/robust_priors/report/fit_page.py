@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import InputError, argument, check_choice
+from robust_priors._messages import InputError, argument, check_choice, in_command
 from robust_priors.estimators.data import Data
 from robust_priors.estimators.predictors import encoding_of, feature_names
 from robust_priors.evaluation.held_out import HeldOut, cross_predict
@@ -218,7 +218,8 @@ def _verdict(held_out: HeldOut, rival: str) -> str:
     judgement = "Not clearly different from"
     if abs(gain) > _CLEAR * error:
         judgement = "Better than" if gain > 0 else "Worse than"
-    remedy = f" Fit again with {argument('smooth')} and {argument('interactions')}."
+    curves = (in_command(" ") or ", ").join(argument(n, True) for n in ("smooth", "interactions"))
+    remedy = f" Fit again with {curves}."
     remedy *= rival == CURVED and judgement == "Worse than"
     best, worst = _change(gain + _CLEAR * error), _change(gain - _CLEAR * error)
     return (
