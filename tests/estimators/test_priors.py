@@ -111,7 +111,7 @@ def test_good_earlier_coefficients_help_and_bad_ones_cost_little():
     assert errors[2] < 1.05 * errors[0]
     assert_array_equal(model.prior_coef_, -100 * good)
     assert list(model.prior_weights_) == ["fixed", "recalibrated", "zero"]
-    assert list(PriorRegressor([good]).fit(X, y).prior_weights_) == ["fixed"]
+    assert list(PriorRegressor(good, select="min").fit(X, y).prior_weights_) == ["fixed"]
 
 
 def test_permuted_ols_shuffles_the_standardised_weights():

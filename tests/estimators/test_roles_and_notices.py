@@ -71,6 +71,14 @@ def test_a_group_of_one_class_has_no_c_statistic():
     assert by_group["brier"].notna().all()
 
 
+def test_a_model_refuses_a_role_that_it_cannot_use():
+    model = rp.BayesianRegressor().fit(X, Y)
+    with pytest.raises(InputError, match="cannot take an offset"):
+        rp.validate(model, X, Y, offset=Y)
+    with pytest.raises(InputError, match="cannot be fitted with weights"):
+        rp.hold_out(model, X, Y, sample_weight=1.5 + SITE)
+
+
 def test_lacking_weights_are_said_and_never_needed_to_predict(caplog):
     model = PriorRegressor().fit(X.assign(w=1.5 + SITE), Y, sample_weight="w")
     caplog.clear()

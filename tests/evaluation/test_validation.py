@@ -166,6 +166,13 @@ def test_counts_are_judged_as_their_rows():
     assert counted.n_events == expanded.n_events
 
 
+def test_saturated_risks_have_the_intercept_that_matches_their_events():
+    X, y = np.repeat([-1.0, 1.0], 10)[:, None], np.arange(20) % 4 == 0
+    found = validate(Fixed([30], 0), X, y).metrics
+    # Only the ten rows of high risk can be lowered, until they expect all five events.
+    assert found.loc["calibration_intercept", "value"] == pytest.approx(-30, abs=0.01)
+
+
 def test_a_score_that_separates_has_no_calibration_slope():
     found = validate(Fixed([1], 0), np.arange(-5.0, 5)[:, None], np.arange(10) > 4).metrics
     assert found.loc["auc", "value"] == 1

@@ -181,9 +181,8 @@ def read_data(
     offset = None if offset is None else checked_numbers("offset", offset, n_rows)
     groups = None if groups is None else checked_groups(groups, n_rows)
     if not isinstance(y, Outcome):
-        y = read_outcome(
-            model if leader is None else leader, y, weights, values.get("strata"), purpose
-        )
+        leader = model if leader is None else leader
+        y = read_outcome(leader, y, weights, values.get("strata"), purpose)
 
     if isinstance(X, pd.DataFrame):
         X = predictors.predictor_columns(X, names, memory, None if purpose == "fit" else model)
@@ -196,20 +195,10 @@ def read_data(
     found = read(model, X, rows) if hasattr(model, "_fit_data") else predictors.comparable(X)
     table = None if predictors.is_ours(model) else X
     rows = X.rows if isinstance(X, Encoded) else rows
-    data = Data(
-        found.values,
-        found.columns,
-        rows,
-        y,
-        weights,
-        names,
-        offset,
-        groups,
-        kind,
-        table=table,
-        all_rows=all_rows,
-    )
+    extras = {"weight_kind": kind, "table": table, "all_rows": all_rows}
+    data = Data(found.values, found.columns, rows, y, weights, names, offset, groups, **extras)
     if found.extent is not None:
+        # Checking the cells has measured it already.
         vars(data)["extent"] = found.extent
     return data
 

@@ -90,6 +90,8 @@ def predictor_columns(
             memory.encoding and memory.encoding.target,
         }
         kept = list({*range(X.shape[1])} - {find(name) for name in aside if isinstance(name, str)})
+    if X.shape[1] and not kept:
+        raise InputError("X has no column left to predict from: each one has another role.")
     return X if len(kept) == X.shape[1] else X.iloc[:, sorted(kept)]
 
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from robust_priors._messages import InputError, RangeWarning, quietly
 from robust_priors._typing import Floats
 from robust_priors.estimators import notices
-from robust_priors.estimators.base import SeparationWarning
+from robust_priors.estimators.base import PriorModel, SeparationWarning
 from robust_priors.estimators.data import Data, Purpose, final_step, read_data
 from robust_priors.estimators.outliers import suspects
 from robust_priors.estimators.predictors import is_ours
@@ -74,12 +74,12 @@ def refit(model: Any, data: Data) -> Any:
 
 def predicted(model: Any, data: Data) -> Floats:
     """Return what any fitted model expects of these rows, in their outcome's form."""
+    table, offset = data.table, _offset(model, data)
     if is_ours(model):
         return data.outcome.predict(model, data)
-    table = data.table
     if isinstance(model, Pipeline):
         model, table = model[-1], model[:-1].transform(table) if len(model) > 1 else table
-    return data.outcome.predict(model, table, **_offset(model, data))
+    return data.outcome.predict(model, table, **offset)
 
 
 @contextmanager
@@ -87,12 +87,14 @@ def trying_out() -> Iterator[None]:
     """Fit and predict only to score. What separation or a far cell costs is part of the score."""
     with quietly(), warnings.catch_warnings(action="ignore", category=SeparationWarning):
         warnings.simplefilter("ignore", RangeWarning)
+        # A tool offers its groups to any splitter of the user's, whether or not that takes them.
+        warnings.filterwarnings("ignore", "The groups parameter is ignored")
         yield
 
 
 def _offset(model: Any, data: Data) -> dict[str, Any]:
     if data.offset is None:
         return {}
-    if not has_fit_parameter(last := final_step(model), "offset"):
+    if not (isinstance(last := final_step(model), PriorModel) or has_fit_parameter(last, "offset")):
         raise InputError(f"A {type(last).__name__} cannot take an offset.")
     return {"offset": data.offset}

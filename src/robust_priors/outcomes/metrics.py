@@ -1,7 +1,7 @@
 """Discrimination, calibration and error of given predictions, each with its 95% interval."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,8 +17,9 @@ Metrics: TypeAlias = dict[str, Estimate]
 _SMALLEST_PROBABILITY = 1e-15
 # The step of the linear predictor over which a curvature is measured.
 _STEP = 1e-3
-# Newton's method needs a handful of steps, unless the predictions separate the outcomes.
-_MOST_STEPS, _TOLERANCE = 25, 1e-7
+# Newton's method needs a handful of steps. Saturated predictions have so little curvature that
+# their steps must be cut to this length, and they need more.
+_MOST_STEPS, _LONGEST_STEP, _TOLERANCE = 100, 8.0, 1e-7
 # No finite slope of a Cox model passes this many units of log hazard to a standard deviation.
 _STEEPEST = 30.0
 # Each family's gradient and curvature of a row's half deviance, from its response and its mean.
@@ -38,14 +39,15 @@ def log_losses(chance_of_truth: Floats) -> Floats:
 def risk_metrics(follow_up: FollowUp, risk: Floats, sampling: Sampling, parts: Indices) -> Metrics:
     """Judge the chances of an event. The AUC compares rows within the same of the `parts`."""
     happened, known, weights = follow_up.happened, follow_up.inverse_chances(), sampling.weights
+    influence: Any = follow_up.influence if sampling.has_intervals else np.asarray
 
     def mean(values: Floats) -> tuple[float, Floats]:
-        return weights @ (known * values) / weights.sum(), follow_up.influence(known * values)
+        return weights @ (known * values) / weights.sum(), influence(known * values)
 
     auc, terms = concordance(_as_times(happened), risk, weights * known, parts)
     losses = log_losses(np.where(happened, risk, 1 - risk))
     return {
-        "auc": estimate(auc, follow_up.influence(terms * known * weights.sum()), sampling, "logit"),
+        "auc": estimate(auc, influence(terms * known * weights.sum()), sampling, "logit"),
         "log_loss": estimate(*mean(losses), sampling, "log"),
         "brier": estimate(*mean(np.square(risk - happened)), sampling, "log"),
         **_calibration(happened, risk, "binomial", sampling, follow_up),
@@ -147,6 +149,8 @@ def _calibration(
     def last_coefficient(columns: Floats, offset: Floats) -> Estimate:
         if (coef := _regression(y, columns, offset, weights, family)) is None:
             return Estimate()
+        if not sampling.has_intervals:
+            return Estimate(coef[-1])
         fitted = REGRESSION_FAMILIES[family].mean(coef @ columns + offset)
         gradient, curvature = _DERIVATIVES[family](y, fitted)
         solved = np.linalg.solve(columns * weights * curvature @ columns.T, columns)
@@ -157,17 +161,24 @@ def _calibration(
         return estimate(coef[-1], follow_up.influence(terms) if follow_up else terms, sampling)
 
     if weights.any() and np.ptp(y[weights > 0]):
-        if np.ptp(eta):
+        if _overlap(y[weights > 0], eta[weights > 0], family):
             per_sd = last_coefficient(np.array([ones, (eta - eta.mean()) / eta.std()]), 0 * eta)
             found[0] = Estimate(*np.divide(per_sd, eta.std()).tolist())
         found[1] = last_coefficient(ones[None], eta)
     return {"calibration_slope": found[0], "calibration_intercept": found[1]}
 
 
+def _overlap(y: Floats, eta: Floats, family: str) -> bool:
+    """Tell whether the slope is finite, as it is unless `eta` separates the zeros or the ones."""
+    above = eta if family == "gaussian" else eta[y > 0]
+    below = eta[y < 1] if family == "binomial" else eta
+    return bool(below.max() > above.min() and above.max() > below.min())
+
+
 def _regression(
     y: Floats, columns: Floats, offset: Floats, weights: Floats, family: str
 ) -> Floats | None:
-    """Fit `columns` (1 or 2, rows), of which the first is ones. Return None if no fit is finite."""
+    """Fit `columns` (1 or 2, rows), of which the first is ones. Return None if that fails."""
     loss, coef = REGRESSION_FAMILIES[family](y[None], weights), np.zeros(len(columns))
     observed, expected = loss.link(np.array([y, loss.mean(offset)]) @ weights / weights.sum())
     coef[0], deviance = observed - expected, np.inf
@@ -186,6 +197,7 @@ def _regression(
             return None
         if loss.is_quadratic or np.abs(step).max() < _TOLERANCE:
             return coef - step
+        step /= max(np.abs(step).max() / _LONGEST_STEP, 1)
     return None
 
 
