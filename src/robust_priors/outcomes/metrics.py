@@ -197,7 +197,7 @@ def _regression(
             return None
         if loss.is_quadratic or np.abs(step).max() < _TOLERANCE:
             return coef - step
-        step /= max(np.abs(step).max() / _LONGEST_STEP, 1)
+        step /= max(float(np.abs(step).max()) / _LONGEST_STEP, 1.0)
     return None
 
 
