@@ -192,7 +192,7 @@ def _regression(
         gradient, curvature = _DERIVATIVES[family](y, loss.mean(eta))
         try:
             hessian = columns * weights * curvature @ columns.T
-            step = np.linalg.solve(hessian, columns @ (weights * gradient))
+            step[:] = np.linalg.solve(hessian, columns @ (weights * gradient))
         except np.linalg.LinAlgError:
             return None
         if loss.is_quadratic or np.abs(step).max() < _TOLERANCE:
