@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from robust_priors import priors as priors
     from robust_priors._messages import InputError as InputError
     from robust_priors._messages import RangeWarning as RangeWarning
+    from robust_priors.batch.bids import bids_betas as bids_betas
     from robust_priors.estimators.base import SeparationWarning as SeparationWarning
     from robust_priors.estimators.bayesian import BayesianClassifier as BayesianClassifier
     from robust_priors.estimators.bayesian import BayesianRegressor as BayesianRegressor
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from robust_priors.estimators.splitting import ObjectKFold as ObjectKFold
     from robust_priors.estimators.survival import PriorCox as PriorCox
     from robust_priors.evaluation.entropy import normalized_entropy as normalized_entropy
+    from robust_priors.evaluation.held_out import hold_out as hold_out
     from robust_priors.evaluation.learning_curves import compare as compare
     from robust_priors.evaluation.pairs import paired_comparisons as paired_comparisons
     from robust_priors.evaluation.stability import stability as stability
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
     from robust_priors.io.models import load as load
     from robust_priors.io.models import save as save
     from robust_priors.report.calculator import calculator as calculator
+    from robust_priors.report.fit_page import fit_report as fit_report
+    from robust_priors.tables.interface import read_table as read_table
 
 __version__ = "0.2.0"
 
@@ -50,11 +54,15 @@ _HOMES = {
     "SeparationWarning": "estimators.base",
     "TakeTheBestClassifier": "estimators.heuristics",
     "TallyingClassifier": "estimators.heuristics",
+    "bids_betas": "batch.bids",
     "calculator": "report.calculator",
     "compare": "evaluation.learning_curves",
+    "fit_report": "report.fit_page",
+    "hold_out": "evaluation.held_out",
     "load": "io.models",
     "normalized_entropy": "evaluation.entropy",
     "paired_comparisons": "evaluation.pairs",
+    "read_table": "tables.interface",
     "save": "io.models",
     "stability": "evaluation.stability",
     "summarize": "evaluation.summary",

@@ -5,7 +5,8 @@ anew in every fold of a cross-validation, so it may look at the response freely.
 """
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -331,6 +332,7 @@ class Fixed:
     rescale: bool = False
     se: Any = None
     name: str = "fixed"
+    curves: Any = None  # what a saved model adds to its straight lines
 
     def learn(self, data: TrainingData) -> Anchor:
         """Return the coefficients, rescaled if that was asked for, and any slack."""
@@ -368,6 +370,13 @@ class PermutedOLS:
         standardised = data.unpenalised_coef() * data.scale
         order = np.random.default_rng(self.random_state).permutation(len(data.scale))
         return Anchor(standardised[..., order] / data.scale)
+
+
+def with_each_score(prior: Prior, change: Callable[[Fixed], Prior]) -> Prior:
+    """Return a prior with any given coefficients in it changed."""
+    if isinstance(prior, Cautious):
+        return replace(prior, heuristic=with_each_score(prior.heuristic, change))
+    return change(prior) if isinstance(prior, Fixed) else prior
 
 
 def learns_together(prior: Prior) -> bool:

@@ -239,3 +239,27 @@ def test_a_panel_shows_a_columns_effect_in_its_own_units(table):
     assert [ax.get_xlabel() for ax in axes] == [*X, "b"]
     effect = model.effects(X)["a"]
     assert_allclose(np.interp(X["a"], *axes[0].lines[0].get_data()), effect - effect.mean())
+
+
+@pytest.mark.parametrize("flags", ["", "--smooth", "--smooth a --interactions"])
+@pytest.mark.parametrize("target", ["y", "third"])
+def test_a_saved_model_keeps_its_curves_as_a_prior(run, table, flags, target):
+    X, y = wavy(n=900, p=4, seed=1)
+    rows = pd.DataFrame(X, columns=list("abcd"))
+    rows[target] = y if target == "y" else np.array(list("lmn"))[np.digitize(y, [-0.5, 0.5])]
+    rows[:400].to_csv("old.csv", index=False)
+    new = rows[400:430].assign(extra=np.cos(np.arange(30)))[["extra", *"dcba", target]]
+    new.to_csv("new.csv", index=False)
+    run("fit", "old.csv", "--target", target, "--smooth", "--interactions", "--out", "old.json")
+    update = "fit", "new.csv", "--target", target, "--prior", "old.json", *flags.split()
+    run(*update, "--out", "new.json")
+    run(*update, "--theta", "inf", "--out", "same.json")
+    old, updated, same = (load(f"{name}.json") for name in ("old", "new", "same"))
+    test = rows[430:].assign(extra=0.0)
+    columns = list(new)[:-1]
+    assert (
+        updated.score(test[columns], test[target]) > old.score(test[[*"abcd"]], test[target]) - 0.06
+    )
+    # Only the intercepts are new. Beyond the new rows' range, a newly smooth column levels off.
+    shift = linear_predictor(same, new[columns]) - linear_predictor(old, new[[*"abcd"]])
+    assert np.ptp(shift, axis=0).max() < 1e-8

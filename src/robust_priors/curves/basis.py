@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robust_priors._typing import Flags, Floats, Indices
-from robust_priors.selection.ranges import Extremes, Range, lone_outliers
+from robust_priors.selection.ranges import Range, find_outliers, lone_outliers
 
 N_COSINES = 5
 # Past the training range, a column goes on for this many standard deviations.
@@ -39,7 +39,7 @@ class Basis:
     def of(cls, X: Floats, weights: Floats, smooth: Flags) -> "Basis":
         """Place the functions on the training rows, which may have gaps."""
         low, high = np.nan_to_num(Range.of(X, skip_nan=True))
-        for outliers in lone_outliers(Extremes.of(X).outliers):
+        for outliers in lone_outliers(find_outliers(X)):
             low[outliers.column], high[outliers.column] = outliers.low, outliers.high
         some = slice(None, None, len(X) // _MOST_ROWS + 1)
         X = np.clip(X[some], low, high)
@@ -60,6 +60,11 @@ class Basis:
         for order, values in enumerate(basis._functions(X[:, columns], columns, N_COSINES)):
             lines[:, order, columns] = (weights * values).sum(0), (weights * values * z).sum(0)
         return basis
+
+    def followed_by(self, other: "Basis") -> "Basis":
+        """Return the basis of these columns and then another's."""
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Basis(*(np.concatenate(pair, axis=-1) for pair in pairs))
 
     def held(self, X: Floats) -> Floats:
         """Return the straight parts, in the columns' own units."""

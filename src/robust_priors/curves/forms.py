@@ -11,12 +11,14 @@ Bends add no average slope, so priors, directions and bounds mean the same in ev
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.curves import screening
 from robust_priors.curves.basis import N_COSINES, Basis
+from robust_priors.curves.earlier import earlier_curves, inherited, with_their_columns
 from robust_priors.curves.terms import Curves, Terms
 from robust_priors.priors import Anchor, Cautious
 from robust_priors.rules import RULES
@@ -38,7 +40,8 @@ class Request:
 
     smooth: Flags  # (columns,)
     pairs: Indices | None  # (2, products); None for all that the rows support
-    owners: Indices  # (columns,): the levels of one column of the table share a number
+    # (columns,): the levels of one column of the table share a number, and -1 joins no pair.
+    owners: Indices
 
     @property
     def interacts(self) -> bool:
@@ -47,61 +50,83 @@ class Request:
 
 
 def curved_candidates(
-    sample: Sample, plan: Plan, strategy: Strategy, request: Request, basis: Basis
+    sample: Sample, plan: Plan, strategy: Strategy, request: Request
 ) -> list[Candidate]:
     """Return the forms. Without folds to weigh them by, only the richest."""
-    straight = _Straight(sample, plan, strategy, basis)
+    X, earlier = sample.given, None
+    basis = Basis.of(X, sample.weights, request.smooth)
+    if found := earlier_curves(plan):
+        earlier = found.placed_in(basis)
+        added = earlier.linear_predictor(np.zeros_like(earlier.squash), X).T
+        straight_ones = np.zeros(added.shape[1], bool)
+        X, plan = np.hstack([X, added]), with_their_columns(plan, added.shape[1])
+        basis = earlier.basis.followed_by(Basis.of(added, sample.weights, straight_ones))
+        owners = padded(request.owners, X.shape[1], -1).astype(np.intp)
+        request = Request(np.append(request.smooth, straight_ones), request.pairs, owners)
+    table = _Table(X, basis, request, earlier)
+    straight = _Straight(replace(sample, X=basis.held(X), with_gaps=None), plan, strategy, table)
     forms: list[Candidate] = [straight]
-    if (basis.bendable & request.smooth).any():
-        forms += [_Squashed(sample, plan, strategy, basis, request.smooth)]
-        forms += [_Bent("bent", straight, sample.given, replace(request, pairs=_NO_PAIRS))]
+    if table.bendable.size:
+        additive = table._replace(request=replace(request, pairs=_NO_PAIRS))
+        forms += [_Squashed(straight), _Bent("bent", straight, additive)]
     if request.interacts:
-        forms += [_Bent("interacting", straight, sample.given, request)]
+        forms += [_Bent("interacting", straight, table)]
     return forms if strategy.folds.splits else forms[-1:]
+
+
+class _Table(NamedTuple):
+    """What all forms are made from."""
+
+    X: Floats  # with its gaps
+    basis: Basis
+    request: Request
+    earlier: Curves | None  # a prior's, whose effects are the last columns of X
+
+    @property
+    def bendable(self) -> Indices:
+        return np.flatnonzero(self.basis.bendable & self.request.smooth)
 
 
 class _Straight(Candidate):
     is_curved = True
 
-    def __init__(self, sample: Sample, plan: Plan, strategy: Strategy, basis: Basis) -> None:
-        super().__init__(
-            replace(sample, X=basis.held(sample.given), with_gaps=None), plan, strategy
-        )
-        self.basis = basis
+    def __init__(self, sample: Sample, plan: Plan, strategy: Strategy, table: _Table) -> None:
+        super().__init__(sample, plan, strategy)
+        self.table = table
 
     def curves(self, coef: Floats) -> Curves:
-        return Curves.straight(self.basis, len(coef))
+        own, earlier = self._own_curves(coef), self.table.earlier
+        return own if earlier is None else inherited(own, earlier, coef)
+
+    def _own_curves(self, coef: Floats) -> Curves:
+        return Curves.straight(self.table.basis, len(coef))
 
 
 class _Squashed(_Straight):
     name = "squashed"
 
-    def __init__(
-        self, sample: Sample, plan: Plan, strategy: Strategy, basis: Basis, smooth: Flags
-    ) -> None:
-        super().__init__(sample, plan, strategy, basis)
-        self._squashed = basis.bendable & smooth
-        columns = np.flatnonzero(self._squashed)
-        self.sample.X[:, columns] += basis.bends(sample.given, columns, 0)[0]
+    def __init__(self, straight: _Straight) -> None:
+        table, X = straight.table, straight.sample.X.copy()
+        X[:, table.bendable] += table.basis.bends(table.X, table.bendable, 0)[0]
+        super().__init__(replace(straight.sample, X=X), straight.plan, straight.strategy, table)
 
-    def curves(self, coef: Floats) -> Curves:
-        return replace(super().curves(coef), squash=coef * self._squashed)
+    def _own_curves(self, coef: Floats) -> Curves:
+        curves = super()._own_curves(coef)
+        curves.squash[:, self.table.bendable] = coef[:, self.table.bendable]
+        return curves
 
 
-class _Bent(Candidate):
+class _Bent(_Straight):
     """Chooses its terms, and learns how far each may stray, on each fold's own rows."""
 
-    is_curved = True
-
-    def __init__(self, name: str, straight: _Straight, X: Floats, request: Request) -> None:
+    def __init__(self, name: str, straight: _Straight, table: _Table) -> None:
         # Learned slacks do the cautious heuristics' job.
         plain = [prior for prior in straight.plan.priors if not isinstance(prior, Cautious)]
         plan = replace(straight.plan, priors=plain or straight.plan.priors[:1])
-        super().__init__(straight.sample, plan, straight.strategy)
-        self.name, self.learned_theta = name, X.shape[1]
+        super().__init__(straight.sample, plan, straight.strategy, table)
+        self.name, self.learned_theta = name, table.X.shape[1]
         self.belief = 1.0 if self.sample.loss.is_quantity else RULES.belief_in_bends_of_classes
-        self._X, self._basis, self._request = X, straight.basis, request
-        self._straight = straight.poser
+        self._X, self._basis, self._straight = table.X, table.basis, straight.poser
         # Where no term is screened out, all folds share one design.
         self._last: tuple[bytes, Poser, Blocks] | None = None
 
@@ -113,7 +138,7 @@ class _Bent(Candidate):
         self._whole_terms = self._terms(rows)
         return self._learn(self._whole_terms, rows)
 
-    def curves(self, coef: Floats) -> Curves:
+    def _own_curves(self, coef: Floats) -> Curves:
         terms, n_columns = self._whole_terms, self._X.shape[1]
         bends = coef[:, n_columns:][:, : terms.n_bends].reshape(len(coef), 1 + N_COSINES, -1)
         squash = np.zeros((len(coef), n_columns))
@@ -151,9 +176,8 @@ class _Bent(Candidate):
         return design
 
     def _terms(self, train: Indices) -> Terms:
-        basis, request = self._basis, self._request
-        columns = np.flatnonzero(basis.bendable & request.smooth)
-        bent = screening.bent_columns(basis, columns, self._X, self.sample, train)
+        basis, request = self._basis, self.table.request
+        bent = screening.bent_columns(basis, self.table.bendable, self._X, self.sample, train)
         if request.pairs is not None:
             return Terms(bent, request.pairs)
         usable = np.flatnonzero((basis.high > basis.low) & (request.owners >= 0))

@@ -1,6 +1,6 @@
 """The bends and products that one fit uses, and the fitted curves that a model keeps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +55,15 @@ class Curves:
         pairs, products = _merged(keys, [self.products, other.products])
         pairs = np.array(np.divmod(pairs, n_columns))
         return Curves(self.basis, self.squash + other.squash, bent, cosines, pairs, products)
+
+    def mixed(self, multiples: Floats) -> "Curves":
+        """Return for each response a sum of multiples (responses, responses) of all their curves."""
+        return replace(
+            self,
+            squash=multiples @ self.squash,
+            cosines=np.tensordot(multiples, self.cosines, 1),
+            products=multiples @ self.products,
+        )
 
     def linear_predictor(self, slopes: Floats, X: Floats) -> Floats:
         """Return the sum of all effects: (responses, rows)."""

@@ -14,18 +14,22 @@ import numpy as np
 from robust_priors import priors
 from robust_priors._typing import Floats
 from robust_priors.curves.basis import Basis
+from robust_priors.curves.earlier import EarlierCurves
 from robust_priors.curves.terms import Curves
 from robust_priors.estimators.arguments import is_named
 from robust_priors.tables.frames import columns_of
+from robust_priors.tables.published import Published
 
 # Dataclasses that hold nothing but data.
 _RECORDS: dict[str, type] = {
     "Basis": Basis,
     "Curves": Curves,
+    "EarlierCurves": EarlierCurves,
     "Cautious": priors.Cautious,
     "Correlation": priors.Correlation,
     "Fixed": priors.Fixed,
     "PermutedOLS": priors.PermutedOLS,
+    "Published": Published,
     "TakeTheBest": priors.TakeTheBest,
     "Tallying": priors.Tallying,
     "Zero": priors.Zero,

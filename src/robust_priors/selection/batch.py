@@ -165,7 +165,9 @@ def _residuals(
 
     # `M` keeps this share of each vector: (folds or 1, thetas, rank).
     left = 1 / (1 + eigenvalues[:, None] / (share * thetas[:, None]))
-    sides: Floats = (left[:, :, None] * inside[:, None]).reshape(n_folds, len(thetas) * n_series, rank)
+    sides: Floats = (left[:, :, None] * inside[:, None]).reshape(
+        n_folds, len(thetas) * n_series, rank
+    )
     sides = (sides @ own.mT).reshape(n_folds, len(thetas), n_series, -1)
     matrices = (left @ pairs.mT).reshape(n_folds, len(thetas), 1, *by_block[1:], size)
 

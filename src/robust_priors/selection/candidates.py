@@ -8,7 +8,7 @@ import numpy as np
 from robust_priors._caching import cached_property
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.selection.folds import Split
-from robust_priors.selection.held_out import HeldOut
+from robust_priors.selection.held_out import HeldOutRows
 from robust_priors.selection.strategy import Strategy
 from robust_priors.selection.training import Plan, Training
 from robust_priors.solvers.poser import Poser
@@ -42,9 +42,9 @@ class Candidate:
         """Learn on all rows."""
         return self.learn(np.arange(len(self.sample.weights)))
 
-    def hold_out(self, split: Split, scored: Flags) -> HeldOut:
+    def hold_out(self, split: Split, scored: Flags) -> HeldOutRows:
         """Learn on a split's training rows, ready to score the others."""
-        return HeldOut(self.learn(split[0]), split[1], scored)
+        return HeldOutRows(self.learn(split[0]), split[1], scored)
 
     def curves(self, coef: Floats) -> Any:
         """Return what some coefficients of the fit on all rows add to the straight lines."""
@@ -56,4 +56,4 @@ class Candidate:
         strategy = self.strategy
         if strategy.scorer == "batch":
             return Poser(self.sample, designs={})
-        return Poser(self.sample, len(strategy.folds.splits), strategy.tuning.n_jobs)
+        return Poser(self.sample, len(strategy.folds.splits), strategy.wishes.n_jobs)

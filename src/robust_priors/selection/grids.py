@@ -50,7 +50,7 @@ def grid_of(
     If the priors' slacks are learned standard deviations, they hold at `learned_theta` for rows of
     unit weight and curvature.
     """
-    priors, given = whole.plan.priors, strategy.tuning.thetas
+    priors, given = whole.plan.priors, strategy.wishes.thetas
     spans = _spans(whole, strategy, learned_theta)
     # Priors without a slack have the same span.
     grids = {
@@ -74,7 +74,7 @@ def _spans(whole: Training, strategy: Strategy, learned_theta: float | None) -> 
     plan, sample = whole.plan, whole.sample
     positions = range(len(plan.priors))
     # Telling it takes a factorisation, which given thetas can do without.
-    collinearity = whole.design.collinearity if strategy.tuning.thetas is None else 1.0
+    collinearity = whole.design.collinearity if strategy.wishes.thetas is None else 1.0
     freeing = min(RULES.usual_collinearity / collinearity, 1.0)
     if plan.l1_ratio:
         return [_l1_span(whole, prior, freeing) for prior in positions]
@@ -87,7 +87,7 @@ def _spans(whole: Training, strategy: Strategy, learned_theta: float | None) -> 
         None if isinstance(plan.priors[i], Fixed) else whole.anchor(i).slack for i in positions
     ]
     even = _ridge_span(whole, strategy, None, freeing)
-    has_rival = strategy.tuning.select == "average" and any(slack is None for slack in slacks)
+    has_rival = strategy.wishes.select == "average" and any(slack is None for slack in slacks)
     spans = []
     for prior, slack in zip(plan.priors, slacks, strict=True):
         few = has_rival and isinstance(prior, Cautious)
@@ -108,7 +108,7 @@ def _ridge_span(
     total, smallest = unit * float(sizes.sum()), unit * float(sizes.min())
     median = RULES.median_theta * total / sample.n_observations
     top, bottom = RULES.top_theta * total, sample.loss.grid_depth * smallest * freeing
-    if strategy.tuning.select == "average":
+    if strategy.wishes.select == "average":
         wanted = max(RULES.averaged_above_median * median, RULES.averaged_above_total * total)
         top = min(top, wanted)
     if few:
@@ -139,7 +139,7 @@ def _thetas(span: _Span, whole: Training, strategy: Strategy, deepenings: int) -
     decades, step = math.log10(span.top / span.bottom), 1 / RULES.thetas_per_decade_to_choose
     if whole.plan.l1_ratio:
         step = decades / (max(RULES.l1_thetas, int(decades / step)) - 1)
-    elif strategy.tuning.select == "average":
+    elif strategy.wishes.select == "average":
         step = span.stride / RULES.thetas_per_decade_to_average
     decades -= deepenings * math.log10(RULES.deepening)
     # The margin keeps a whole number of steps from turning on rounding error.

@@ -45,7 +45,7 @@ def kept_rows(n_rows: int) -> slice:
     return slice(None, None, n_rows // _KEPT_ROWS + 1)
 
 
-class HeldOut:
+class HeldOutRows:
     """The rows `test`, and what was learned without them. Only those marked `scored` count."""
 
     def __init__(self, training: Training, test: Indices, scored: Flags) -> None:

@@ -11,7 +11,7 @@ from robust_priors._typing import Flags, Floats
 from robust_priors.rules import RULES
 from robust_priors.selection.evidence import log_evidence
 from robust_priors.selection.grids import Grid
-from robust_priors.selection.held_out import Heat, HeldOut
+from robust_priors.selection.held_out import Heat, HeldOutRows
 from robust_priors.selection.training import Training
 from robust_priors.solvers.path import Path
 from robust_priors.solvers.sample import Sample
@@ -24,7 +24,7 @@ def has_single_turn(whole: Training) -> bool:
     return bool(whole.design.collinearity * unevenness <= RULES.usual_collinearity)
 
 
-def walk_to_the_turn(fold: HeldOut, grid: Grid) -> tuple[Grid, Heat]:
+def walk_to_the_turn(fold: HeldOutRows, grid: Grid) -> tuple[Grid, Heat]:
     """Score each prior's thetas in turn, until one is hopeless. Return those that were reached."""
     reached, heats = np.zeros(len(grid.thetas), bool), []
 

@@ -10,7 +10,6 @@ from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.rules import RULES
 from robust_priors.solvers.sample import Sample
 
-OUTLIER_GAP = RULES.outlier_gap
 # Rounding error as a share of a value, after some sums or a text file with 15 digits.
 _DOUBLE_ROUNDING, _SINGLE_ROUNDING = 1e-13, 1e-6
 # NumPy reduces short rows slowly, so rows are joined to about this length, in blocks that stay
@@ -89,28 +88,20 @@ class Outliers(NamedTuple):
     high: float
 
 
-class Extremes(NamedTuple):
-    """What lies far out in a matrix."""
-
-    doubtful: Indices  # the columns that may have outliers to some subset of the rows
-    outliers: list[Outliers]
-
-    @classmethod
-    def of(cls, X: Any, whole: Range | None = None) -> "Extremes":
-        """Search a dense or sparse matrix whose range is `whole`. NaN is skipped."""
-        if not isinstance(X, np.ndarray):
-            # A column of mostly zeros has too few cells to call one of them a slip.
-            full = np.flatnonzero(2 * np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0])
-            found = cls.of(X[:, full].toarray()).outliers if full.size else []
-            outliers = [each._replace(column=int(full[each.column])) for each in found]
-            return cls(np.arange(X.shape[1]), outliers)
-        doubtful, outliers = doubtful_columns(X, whole), []
-        for column in doubtful.tolist():
-            values = X[:, column].copy()
-            if ordinary := _ordinary_range(np.sort(values[~np.isnan(values)])):
-                rows = np.flatnonzero((values < ordinary[0]) | (values > ordinary[1]))
-                outliers.append(Outliers(column, rows, values[rows], *ordinary))
-        return cls(doubtful, outliers)
+def find_outliers(X: Any, whole: Range | None = None) -> list[Outliers]:
+    """Search a dense or sparse matrix whose range is `whole`. NaN is skipped."""
+    if not isinstance(X, np.ndarray):
+        # A column of mostly zeros has too few cells to call one of them a slip.
+        full = np.flatnonzero(2 * np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0])
+        found = find_outliers(X[:, full].toarray()) if full.size else []
+        return [each._replace(column=int(full[each.column])) for each in found]
+    outliers = []
+    for column in doubtful_columns(X, whole).tolist():
+        values = X[:, column].copy()
+        if ordinary := _ordinary_range(np.sort(values[~np.isnan(values)])):
+            rows = np.flatnonzero((values < ordinary[0]) | (values > ordinary[1]))
+            outliers.append(Outliers(column, rows, values[rows], *ordinary))
+    return outliers
 
 
 def doubtful_columns(X: Floats, whole: Range | None = None) -> Indices:
@@ -185,7 +176,7 @@ def scored_rows(sample: Sample, outliers: Sequence[Outliers] | None) -> Flags:
     """
     scored = np.ones(len(sample.weights), bool)
     if outliers is not None and sample.loss.is_quantity:
-        outliers = [*outliers, *Extremes.of(sample.net_response[:, None]).outliers]
+        outliers = [*outliers, *find_outliers(sample.net_response[:, None])]
     if not outliers:
         return scored
     gaps = np.zeros(len(scored))

@@ -15,7 +15,7 @@ from robust_priors.selection.candidates import Candidate
 from robust_priors.selection.evidence import Losses, ends_too_soon
 from robust_priors.selection.folds import Split
 from robust_priors.selection.grids import Grid, grid_of
-from robust_priors.selection.held_out import Heat, HeldOut
+from robust_priors.selection.held_out import Heat, HeldOutRows
 from robust_priors.selection.training import Training
 from robust_priors.solvers.path import Path, Status
 
@@ -36,7 +36,7 @@ class Scores(NamedTuple):
 def score(candidate: Candidate, scored: Flags) -> Scores:
     """Cross-validate on the rows that are `scored`, and fit all rows at the thetas left."""
     strategy, whole = candidate.strategy, candidate.learn_whole()
-    may_deepen = strategy.tuning.thetas is None
+    may_deepen = strategy.wishes.thetas is None
     for deepenings in range(1 + RULES.most_deepenings):
         grid = grid_of(whole, strategy, deepenings, candidate.learned_theta)
         grid, losses = cross_validate(candidate, whole, grid, scored)
@@ -78,7 +78,7 @@ def _fold_by_fold(
     splits, is_race = strategy.folds.splits, strategy.scorer == "race"
     single_turn = is_race and racing.has_single_turn(whole)
 
-    def hold_out(split: Split) -> HeldOut:
+    def hold_out(split: Split) -> HeldOutRows:
         fold = candidate.hold_out(split, scored)
         fold.training.loosen(strategy.fold_looseness, collinear=not single_turn)
         return fold
@@ -95,7 +95,7 @@ def _fold_by_fold(
             grid, heats = racing.without_the_hopeless(grid, heats, whole.sample)
         # A race stops to drop thetas after its first fold, and then after each round.
         ahead = splits[len(heats) :][: (_FOLDS_PER_ROUND if heats else 1) if is_race else None]
-        found = parallel_map(score_fold, ahead, strategy.tuning.n_jobs)
+        found = parallel_map(score_fold, ahead, strategy.wishes.n_jobs)
         if strategy.shows_progress:
             found = with_progress(found, len(ahead), "Cross-validating")
         heats += found

@@ -26,7 +26,7 @@ _TALL = 20
 _LOOSER, _LOOSER_DESCENT, _LOOSER_GAUSSIAN = 1000.0, 100.0, 10.0
 
 
-class Tuning(NamedTuple):
+class Wishes(NamedTuple):
     """What the user asks of the search."""
 
     thetas: Floats | None  # None gives each prior a grid scaled to the data
@@ -39,7 +39,7 @@ class Strategy:
     """The folds, the user's wishes, and what follows from those and the table's shape."""
 
     folds: Folds
-    tuning: Tuning
+    wishes: Wishes
     scorer: Scorer
     fold_looseness: float  # by how much a fold's tolerance exceeds that of the fit on all rows
     shows_progress: bool
@@ -47,13 +47,13 @@ class Strategy:
 
     @classmethod
     def of(
-        cls, sample: Sample, plan: Plan, folds: Folds, tuning: Tuning, *, curved: bool
+        cls, sample: Sample, plan: Plan, folds: Folds, wishes: Wishes, *, curved: bool
     ) -> "Strategy":
         """Choose it. Only an average over the default grids takes any shortcut."""
         (n_rows, n_columns), loss = sample.X.shape, sample.loss
         cells, gaussian = n_rows * n_columns, loss.is_quadratic
         large = cells * (_CURVED_WIDTH if curved else 1) >= RULES.large_table
-        usual = tuning.thetas is None and tuning.select == "average" and plan.is_ridge
+        usual = wishes.thetas is None and wishes.select == "average" and plan.is_ridge
         costly = usual and cells * (1 if gaussian else len(loss.y)) >= RULES.large_table
         scorer: Scorer = "folds"
         if usual and not curved and _has_closed_form(sample, plan):
@@ -67,7 +67,7 @@ class Strategy:
         looseness = _LOOSER_GAUSSIAN if gaussian and plan.is_ridge else looseness
         return cls(
             folds,
-            tuning,
+            wishes,
             scorer,
             fold_looseness=looseness if large else 1.0,
             shows_progress=sample.X.size >= _LONG_FIT,

@@ -7,6 +7,7 @@ rule of its own, for an outlier or a deeper grid, is then fitted again alone.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,21 @@ from scipy.linalg.blas import dtrmm
 
 from robust_priors._parallel import parallel_map
 from robust_priors._progress import with_progress
-from robust_priors._typing import Flags, Floats
-from robust_priors.priors import Cautious, Fixed, Prior, TakeTheBest, learns_together
+from robust_priors._typing import Flags, Floats, Indices
+from robust_priors.priors import (
+    Cautious,
+    Fixed,
+    Prior,
+    TakeTheBest,
+    learns_together,
+    with_each_score,
+)
 from robust_priors.selection.candidates import Candidate
 from robust_priors.selection.evidence import ends_too_soon
 from robust_priors.selection.fit import Fit
 from robust_priors.selection.folds import Split
 from robust_priors.selection.grids import grid_of
-from robust_priors.selection.held_out import Heat, HeldOut
+from robust_priors.selection.held_out import Heat, HeldOutRows
 from robust_priors.selection.ranges import Outliers, doubtful_columns, scored_rows
 from robust_priors.selection.scoring import cross_validate, score
 from robust_priors.selection.weighing import combine, weigh
@@ -41,7 +49,7 @@ def fit_targets(candidate: Candidate, outliers: Sequence[Outliers]) -> Fit:
     blocks = [np.arange(i, min(i + length, n_targets)) for i in range(0, n_targets, length)]
     together = not outliers and _share_a_basis(candidate)
 
-    def fit_block(targets: Any) -> list[tuple[Any, Fit]]:
+    def fit_block(targets: Indices) -> list[tuple[Indices, Fit]]:
         parts, alone = [], targets
         if together:
             fit, irregular = _Block(candidate, targets, shared).fit()
@@ -54,7 +62,7 @@ def fit_targets(candidate: Candidate, outliers: Sequence[Outliers]) -> Fit:
 
     # The first block factorises, so that threads do not all do it at once.
     parts = fit_block(blocks[0])
-    rest = parallel_map(fit_block, blocks[1:], strategy.tuning.n_jobs)
+    rest = parallel_map(fit_block, blocks[1:], strategy.wishes.n_jobs)
     parts += [part for found in with_progress(rest, len(blocks) - 1, "Targets") for part in found]
     return Fit.of_targets(parts, n_targets)
 
@@ -70,18 +78,18 @@ class _Shared:
 class _Targets(Candidate):
     """Some targets of a candidate."""
 
-    def __init__(self, every: Candidate, targets: Any, shared: _Shared) -> None:
+    def __init__(self, every: Candidate, targets: Indices, shared: _Shared) -> None:
         sample, plan, strategy = every.sample, every.plan, every.strategy
         loss = sample.loss._replace(y=sample.y[targets])
         plan = replace(
             plan,
-            priors=[_of_targets(prior, targets) for prior in plan.priors],
+            priors=[with_each_score(prior, partial(_of_targets, targets)) for prior in plan.priors],
             directions=plan.directions[targets],
             bounds=plan.bounds and (plan.bounds[0][targets], plan.bounds[1][targets]),
         )
         # The threads and the progress bar belong to the blocks.
-        tuning = strategy.tuning._replace(n_jobs=None)
-        strategy = replace(strategy, tuning=tuning, shows_progress=False)
+        wishes = strategy.wishes._replace(n_jobs=None)
+        strategy = replace(strategy, wishes=wishes, shows_progress=False)
         super().__init__(replace(sample, loss=loss, offset=sample.offset[targets]), plan, strategy)
         self.poser, self._shared = Poser(self.sample, designs=shared.designs), shared
 
@@ -100,11 +108,11 @@ class _Block(_Targets):
         whole, scored = self.learn_whole(), np.ones(len(sample.weights), bool)
         grid, losses = cross_validate(self, whole, grid_of(whole, strategy), scored)
         mean = np.broadcast_to(losses.mean, (len(sample.y), len(grid.thetas)))
-        weights = weigh(grid, mean, losses.standard_error, sample, strategy.tuning.select)
+        weights = weigh(grid, mean, losses.standard_error, sample, strategy.wishes.select)
         if strategy.folds.splits:
             irregular |= ~np.isfinite(mean).all(axis=1)
             irregular[doubtful_columns(sample.loss.net_of(sample.offset).T)] = True
-        if strategy.tuning.thetas is None:
+        if strategy.wishes.thetas is None:
             irregular |= ends_too_soon(mean, grid.is_last, sample)
 
         basis, centre, shares = whole.ridge(None).basis, np.zeros(self.plan.directions.shape), {}
@@ -119,7 +127,7 @@ class _Block(_Targets):
         intercept = whole.least_squares.intercept - coef @ whole.design.origin
         return Fit(coef, intercept, centre, shares, grid.thetas[weights.argmax(axis=1)]), irregular
 
-    def hold_out(self, split: Split, scored: Flags) -> HeldOut:
+    def hold_out(self, split: Split, scored: Flags) -> HeldOutRows:
         fold = _HeldOutTargets(self.learn(split[0]), split[1], scored)
         key = split[0].tobytes() + b"|" + split[1].tobytes()
         if key not in self._shared.held_out:
@@ -128,7 +136,7 @@ class _Block(_Targets):
         return fold
 
 
-class _HeldOutTargets(HeldOut):
+class _HeldOutTargets(HeldOutRows):
     """Scores in the coordinates of the fold's factorisation, so that no coefficient is formed."""
 
     factors: tuple[Floats, Floats, Floats]
@@ -161,7 +169,7 @@ class _HeldOutTargets(HeldOut):
 
 def _share_a_basis(candidate: Candidate) -> bool:
     """Tell whether one factorisation of a fold serves every prior and theta."""
-    plan, sample, thetas = candidate.plan, candidate.sample, candidate.strategy.tuning.thetas
+    plan, sample, thetas = candidate.plan, candidate.sample, candidate.strategy.wishes.thetas
     even = all(learns_together(prior) and not _has_slack(prior) for prior in plan.priors)
     # At a theta of 0, the penalty factors may not sway what the data cannot tell.
     plain = thetas is None or thetas.all() or bool(np.all(plan.penalty_factor == 1))
@@ -188,10 +196,7 @@ def _has_slack(prior: Prior) -> bool:
     return isinstance(prior, TakeTheBest)
 
 
-def _of_targets(prior: Prior, targets: Any) -> Prior:
-    if isinstance(prior, Cautious):
-        return replace(prior, heuristic=_of_targets(prior.heuristic, targets))
-    if isinstance(prior, Fixed):
-        se = None if prior.se is None else prior.se[targets]
-        return replace(prior, coef=prior.coef[targets], se=se)
-    return prior
+def _of_targets(targets: Indices, score: Fixed) -> Prior:
+    return replace(
+        score, coef=score.coef[targets], se=None if score.se is None else score.se[targets]
+    )

@@ -29,13 +29,13 @@ _HOPELESS = 300.0
 
 def combine(scores: Sequence[Scores], sample: Sample, outliers: Sequence[Outliers]) -> Fit:
     """Return the model of one response. `sample` has the rows that the folds number."""
-    tuning = scores[0].candidate.strategy.tuning
+    wishes = scores[0].candidate.strategy.wishes
     _, grid, losses, path, centres = scores[0] if len(scores) == 1 else _joined(scores, sample)
     path = path._replace(coef=path.coef[..., : sample.X.shape[1]])
     mean = losses.mean
     if outliers and (barred := cancels_outliers(path.coef, sample.X, outliers)).any():
         mean = np.where(barred, np.inf, mean) if np.isfinite(mean[~barred]).any() else mean
-    weights = weigh(grid, mean, losses.standard_error, sample, tuning.select)
+    weights = weigh(grid, mean, losses.standard_error, sample, wishes.select)
 
     names = [
         f"{each.candidate.name} {name}".strip()
@@ -45,7 +45,7 @@ def combine(scores: Sequence[Scores], sample: Sample, outliers: Sequence[Outlier
     totals = np.bincount(grid.prior_of, weights)
     shares = totals / totals.sum()
     limited = losses.hit_iteration_limit
-    matters = weights + grid.beliefs / grid.beliefs.sum() if tuning.thetas is None else 1.0
+    matters = weights + grid.beliefs / grid.beliefs.sum() if wishes.thetas is None else 1.0
     results = {
         "prior": np.array(names)[grid.prior_of],
         "theta": grid.thetas,
