@@ -406,11 +406,11 @@ def cue_directions(validities: Floats, known_directions: Floats) -> Floats:
 def validity_ranks(validities: Floats) -> Indices:
     """Count, for each cue, the cues of smaller absolute validity."""
     sizes = np.abs(validities).reshape(-1, validities.shape[-1])
-    rows, order = np.arange(len(sizes))[:, None], sizes.argsort()
-    rising, ranks = sizes[rows, order], np.zeros(sizes.shape, np.intp)
+    order = sizes.argsort() + np.arange(0, sizes.size, sizes.shape[1])[:, None]
+    rising, ranks = sizes.take(order), np.zeros(sizes.size, np.intp)
     # A cue that ties with the one before it keeps that one's rank.
     steps = (rising[:, 1:] - rising[:, :-1] > VALIDITY_TIE) * np.arange(1, sizes.shape[1])
-    ranks[rows, order[:, 1:]] = np.maximum.accumulate(steps, axis=1)
+    ranks[order[:, 1:]] = np.maximum.accumulate(steps, axis=1)
     return ranks.reshape(validities.shape)
 
 

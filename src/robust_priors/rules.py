@@ -42,7 +42,7 @@ class Rules:
     # A slack frees one column after another. Beside a prior that treats all columns alike, it need
     # free no more of them than the rows can estimate: one for so many rows, within these limits.
     rows_per_freed_column: float = 10.0
-    freed_columns: tuple[int, int] = (6, 20)
+    freed_columns: tuple[int, int] = (6, 16)
     # It may free a few at a time, by taking this many of the usual steps at once.
     stride_along_a_slack: int = 2
     # A learned prior scale leaves theta open by no more than this many decades to each side.
@@ -56,7 +56,7 @@ class Rules:
     # goes on to this share of its last theta, up to so many times.
     clear_gain: float = 0.5
     deepening: float = 1e-4
-    most_deepenings: int = 2
+    most_deepenings: int = 3
 
     # Belief and evidence.
 

@@ -28,7 +28,7 @@ class EarlierCurves:
     @property
     def is_needed(self) -> Flags:
         """Mark the columns without which the curves cannot be worked out."""
-        needed = self.curves.squash.any(axis=0)
+        needed = np.count_nonzero(self.curves.squash, axis=0) > 0
         needed[self.curves.bent] = needed[self.curves.pairs.ravel()] = True
         return needed
 

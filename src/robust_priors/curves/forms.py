@@ -61,7 +61,7 @@ def curved_candidates(
         straight_ones = np.zeros(added.shape[1], bool)
         X, plan = np.hstack([X, added]), with_their_columns(plan, added.shape[1])
         basis = earlier.basis.followed_by(Basis.of(added, sample.weights, straight_ones))
-        owners = padded(request.owners, X.shape[1], -1).astype(np.intp)
+        owners = np.append(request.owners, [-1] * added.shape[1])
         request = Request(np.append(request.smooth, straight_ones), request.pairs, owners)
     table = _Table(X, basis, request, earlier)
     straight = _Straight(replace(sample, X=basis.held(X), with_gaps=None), plan, strategy, table)

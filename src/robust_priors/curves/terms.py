@@ -57,7 +57,7 @@ class Curves:
         return Curves(self.basis, self.squash + other.squash, bent, cosines, pairs, products)
 
     def mixed(self, multiples: Floats) -> "Curves":
-        """Return for each response a sum of multiples (responses, responses) of all their curves."""
+        """Return for each response a sum of `multiples` (responses, responses) of the curves."""
         return replace(
             self,
             squash=multiples @ self.squash,

@@ -265,7 +265,7 @@ class PriorModel(TableModel):
         if loss.is_quantity and len(loss.y) > 1:
             columns = replace(columns, for_targets=True)
         plan = self._plan(columns, len(loss.y), thetas)
-        select = self.select or ("min" if self.l1_ratio else "average")
+        select: Any = self.select or ("min" if self.l1_ratio else "average")
         score = None
         # Given coefficients get rivals, so that wrong ones cost little. A user who sets theta, asks
         # for one candidate or lists others gets exactly those, and an L1 term asks which
@@ -310,7 +310,7 @@ class PriorModel(TableModel):
         has_own_folds = question.is_selecting and isinstance(self.cv, Integral | None)
         # Sparse storage gains nothing in a small table, and curves fill it in.
         if issparse(X) and (question.request or np.prod(X.shape) < RULES.large_table):
-            X = given = X.toarray()
+            X = given = data.X.toarray()
         units = data.find_units(X, search=has_own_folds)
         self.weight_kind_ = units.weight_kind
         sample = Sample(

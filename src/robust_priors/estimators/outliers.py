@@ -28,8 +28,9 @@ def suspects(
     extent = extent or Range.of(X, skip_nan=True)
     found = lone_outliers(find_outliers(X, extent) if found is None else found)
     slips = {each.column: each for each in found if _is_suspect(each.values, each.low, each.high)}
-    ends = zip(extent.low.tolist(), extent.high.tolist(), strict=True)
-    coded = [j for j, (low, high) in enumerate(ends) if high in _CODES or low in _NEGATIVE_CODES]
+    low, high = extent
+    whole = ((low == np.rint(low)) | (high == np.rint(high))).nonzero()[0].tolist()
+    coded = [j for j in whole if high[j] in _CODES or low[j] in _NEGATIVE_CODES]
     for column in coded if isinstance(X, np.ndarray) else ():
         if column not in slips and (codes := _codes(X[:, column], column)):
             slips[column] = codes

@@ -11,8 +11,6 @@ class Gaussian(Loss):
 
     __slots__ = ()
 
-    # A measurement can be nearly free of noise, and then needs nearly no penalty.
-    grid_depth = 1e-8
     is_quadratic = True
 
     @staticmethod

@@ -54,6 +54,6 @@ class Candidate:
     def poser(self) -> Poser:
         """It shares what it can between the folds."""
         strategy = self.strategy
-        if strategy.scorer == "batch":
+        if strategy.route == "batch":
             return Poser(self.sample, designs={})
         return Poser(self.sample, len(strategy.folds.splits), strategy.wishes.n_jobs)

@@ -21,7 +21,7 @@ class _Span(NamedTuple):
     top: float
     bottom: float
     median: float  # as likely too small as too large
-    stride: int = 1  # of the usual steps, from one theta to the next
+    is_short: bool = False  # whether it frees only a few columns, in long steps, and never more
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Grid:
     thetas: Floats
     prior_of: Indices  # (thetas,): a position in the plan's priors
     beliefs: Floats  # (thetas,)
-    is_last: Flags  # (thetas,): whether a prior's thetas end here
+    is_last: Flags  # (thetas,): whether a prior's thetas end here, and could go on
 
     def by_prior(self) -> list[Floats]:
         """Return each prior's thetas."""
@@ -64,7 +64,7 @@ def grid_of(
         for prior, span in zip(priors, spans, strict=True)
     ]
     is_last = np.zeros(len(prior_of), bool)
-    is_last[np.add.accumulate(lengths) - 1] = True
+    is_last[np.add.accumulate(lengths) - 1] = [not span.is_short for span in spans]
     return Grid(
         np.concatenate([grids[s] for s in spans]), prior_of, np.concatenate(beliefs), is_last
     )
@@ -116,7 +116,7 @@ def _ridge_span(
         count = min(max(sample.n_observations / RULES.rows_per_freed_column, fewest), most)
         # Take-the-best's slack halves from one column to the next.
         bottom = max(bottom, sample.loss.information * float(sizes.max()) / 4**count)
-    return _Span(top, min(bottom, top / 10), median, RULES.stride_along_a_slack if few else 1)
+    return _Span(top, min(bottom, top / 10), median, few)
 
 
 def _l1_span(whole: Training, prior: int, freeing: float) -> _Span:
@@ -140,8 +140,11 @@ def _thetas(span: _Span, whole: Training, strategy: Strategy, deepenings: int) -
     if whole.plan.l1_ratio:
         step = decades / (max(RULES.l1_thetas, int(decades / step)) - 1)
     elif strategy.wishes.select == "average":
-        step = span.stride / RULES.thetas_per_decade_to_average
-    decades -= deepenings * math.log10(RULES.deepening)
+        step = (
+            RULES.stride_along_a_slack if span.is_short else 1
+        ) / RULES.thetas_per_decade_to_average
+    if not span.is_short:
+        decades -= deepenings * math.log10(RULES.deepening)
     # The margin keeps a whole number of steps from turning on rounding error.
     thetas = span.top * 10 ** (-step * np.arange(-1, math.ceil(decades / step - 1e-6) + 1))
     thetas[0] = np.inf

@@ -1,6 +1,8 @@
 """The one loop over folds: the held-out loss of every prior of a candidate at every theta."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from robust_priors._progress import with_progress
 from robust_priors._typing import Flags, Floats
 from robust_priors.rules import RULES
 from robust_priors.selection import racing
-from robust_priors.selection.batch import score_in_a_batch
+from robust_priors.selection.batch import Batch
 from robust_priors.selection.candidates import Candidate
 from robust_priors.selection.evidence import Losses, ends_too_soon
 from robust_priors.selection.folds import Split
@@ -21,6 +23,9 @@ from robust_priors.solvers.path import Path, Status
 
 # Folds of a race between two rounds of dropping, which threads can share.
 _FOLDS_PER_ROUND = 2
+
+# Returns the thetas that every fold scored, which only a race makes fewer, and their losses.
+Scorer: TypeAlias = Callable[[Grid], tuple[Grid, Losses]]
 
 
 class Scores(NamedTuple):
@@ -36,10 +41,11 @@ class Scores(NamedTuple):
 def score(candidate: Candidate, scored: Flags) -> Scores:
     """Cross-validate on the rows that are `scored`, and fit all rows at the thetas left."""
     strategy, whole = candidate.strategy, candidate.learn_whole()
+    cross_validate = scorer(candidate, whole, scored)
     may_deepen = strategy.wishes.thetas is None
     for deepenings in range(1 + RULES.most_deepenings):
         grid = grid_of(whole, strategy, deepenings, candidate.learned_theta)
-        grid, losses = cross_validate(candidate, whole, grid, scored)
+        grid, losses = cross_validate(grid)
         if not (may_deepen and ends_too_soon(losses.mean, grid.is_last, whole.sample)):
             break
     path = whole.paths(grid.by_prior())
@@ -60,22 +66,22 @@ def score(candidate: Candidate, scored: Flags) -> Scores:
     return Scores(candidate, grid, losses, path._replace(intercept=intercept), centres)
 
 
-def cross_validate(
-    candidate: Candidate, whole: Training, grid: Grid, scored: Flags
-) -> tuple[Grid, Losses]:
-    """Return the thetas that every fold scored, which only a race makes fewer, and their losses."""
-    if not candidate.strategy.folds.splits:
-        return grid, Losses.unknown()
-    if candidate.strategy.scorer == "batch":
-        return grid, score_in_a_batch(candidate, whole, grid, scored)
-    return _fold_by_fold(candidate, whole, grid, scored)
+def scorer(candidate: Candidate, whole: Training, scored: Flags) -> Scorer:
+    """Return what cross-validates a grid by the candidate's strategy."""
+    splits = candidate.strategy.folds.splits
+    if not splits:
+        return lambda grid: (grid, Losses.unknown())
+    if candidate.strategy.route == "batch":
+        batch = Batch(whole, splits)
+        return lambda grid: (grid, batch.losses(grid, scored))
+    return partial(_fold_by_fold, candidate, whole, scored)
 
 
 def _fold_by_fold(
-    candidate: Candidate, whole: Training, grid: Grid, scored: Flags
+    candidate: Candidate, whole: Training, scored: Flags, grid: Grid
 ) -> tuple[Grid, Losses]:
     strategy = candidate.strategy
-    splits, is_race = strategy.folds.splits, strategy.scorer == "race"
+    splits, is_race = strategy.folds.splits, strategy.route == "race"
     single_turn = is_race and racing.has_single_turn(whole)
 
     def hold_out(split: Split) -> HeldOutRows:

@@ -10,7 +10,7 @@ from robust_priors.selection.training import Plan
 from robust_priors.solvers.sample import Sample
 
 Select: TypeAlias = Literal["min", "1se", "average"]
-Scorer: TypeAlias = Literal["folds", "race", "batch"]
+Route: TypeAlias = Literal["folds", "race", "batch"]
 
 # Stored cells from which a fit takes long enough to show its progress.
 _LONG_FIT = 3_000_000
@@ -40,7 +40,7 @@ class Strategy:
 
     folds: Folds
     wishes: Wishes
-    scorer: Scorer
+    route: Route
     fold_looseness: float  # by how much a fold's tolerance exceeds that of the fit on all rows
     shows_progress: bool
     one_blas_thread: bool
@@ -55,20 +55,20 @@ class Strategy:
         large = cells * (_CURVED_WIDTH if curved else 1) >= RULES.large_table
         usual = wishes.thetas is None and wishes.select == "average" and plan.is_ridge
         costly = usual and cells * (1 if gaussian else len(loss.y)) >= RULES.large_table
-        scorer: Scorer = "folds"
+        route: Route = "folds"
         if usual and not curved and _has_closed_form(sample, plan):
             whole = folds.dealt and folds.longest <= RULES.rows_left_out_together
             if whole or (folds.random and not (large and n_rows >= _TALL * n_columns)):
-                scorer = "batch"
+                route = "batch"
         elif costly and folds.random and not (curved or loss.couples_rows):
             # A race pays where each theta takes a solve of its own.
-            scorer = "folds" if gaussian and not sample.is_sparse else "race"
+            route = "folds" if gaussian and not sample.is_sparse else "race"
         looseness = _LOOSER_DESCENT if sample.is_sparse and not plan.is_ridge else _LOOSER
         looseness = _LOOSER_GAUSSIAN if gaussian and plan.is_ridge else looseness
         return cls(
             folds,
             wishes,
-            scorer,
+            route,
             fold_looseness=looseness if large else 1.0,
             shows_progress=sample.X.size >= _LONG_FIT,
             one_blas_thread=curved and cells < _THREADED_CELLS,

@@ -31,7 +31,7 @@ from robust_priors.selection.folds import Split
 from robust_priors.selection.grids import grid_of
 from robust_priors.selection.held_out import Heat, HeldOutRows
 from robust_priors.selection.ranges import Outliers, doubtful_columns, scored_rows
-from robust_priors.selection.scoring import cross_validate, score
+from robust_priors.selection.scoring import score, scorer
 from robust_priors.selection.weighing import combine, weigh
 from robust_priors.solvers.poser import Poser
 
@@ -44,7 +44,7 @@ _BATCH_SHRINKAGE = 10
 def fit_targets(candidate: Candidate, outliers: Sequence[Outliers]) -> Fit:
     """Score and combine the priors and thetas of each target."""
     sample, strategy, shared = candidate.sample, candidate.strategy, _Shared()
-    entries = _BLOCK_ENTRIES // (_BATCH_SHRINKAGE if strategy.scorer == "batch" else 1)
+    entries = _BLOCK_ENTRIES // (_BATCH_SHRINKAGE if strategy.route == "batch" else 1)
     n_targets, length = len(sample.y), max(entries // max(sample.X.shape), _FEWEST_TARGETS)
     blocks = [np.arange(i, min(i + length, n_targets)) for i in range(0, n_targets, length)]
     together = not outliers and _share_a_basis(candidate)
@@ -106,7 +106,7 @@ class _Block(_Targets):
         even = [replace(prior, se=None) if isinstance(prior, Fixed) else prior for prior in priors]
         self.plan = replace(self.plan, priors=even)
         whole, scored = self.learn_whole(), np.ones(len(sample.weights), bool)
-        grid, losses = cross_validate(self, whole, grid_of(whole, strategy), scored)
+        grid, losses = scorer(self, whole, scored)(grid_of(whole, strategy))
         mean = np.broadcast_to(losses.mean, (len(sample.y), len(grid.thetas)))
         weights = weigh(grid, mean, losses.standard_error, sample, strategy.wishes.select)
         if strategy.folds.splits:

@@ -106,7 +106,7 @@ class Training:
         self.plan, self.sample, self.index = plan, sample, index
         self.problem, self.design = problem, problem.design
         self.scale = self.design.sd if plan.standardize else np.ones_like(self.design.sd)
-        self._given, self._anchors = anchors, dict(enumerate(anchors))
+        self._given, self.anchors = anchors, dict(enumerate(anchors))
 
     @classmethod
     def of(cls, plan: Plan, poser: Poser, index: Indices) -> "Training":
@@ -144,9 +144,9 @@ class Training:
 
     def anchor(self, prior: int) -> Anchor:
         """Return a prior's centre and slack, each (predictors, columns)."""
-        if prior not in self._anchors:
-            self._anchors[prior] = self._learn(self.plan.priors[prior])
-        return self._anchors[prior]
+        if prior not in self.anchors:
+            self.anchors[prior] = self._learn(self.plan.priors[prior])
+        return self.anchors[prior]
 
     def paths(self, grids: Sequence[Floats]) -> Path:
         """Return the paths over the priors' grids, one after another."""

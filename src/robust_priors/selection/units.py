@@ -192,6 +192,9 @@ def _visits(X: Floats) -> tuple[Indices, Indices] | None:
     for n_probes in (3, _PROBES):
         probes = np.arange(n_probes) * n_rows // n_probes
         equal = X[probes, None] == X  # (probes, rows, columns)
+        # Measurements hardly ever repeat, and then no more than the probes themselves are equal.
+        if np.count_nonzero(equal) < 1.25 * n_probes * n_columns:
+            return None
         equal[np.arange(n_probes), probes] = False
         nearest = equal[np.arange(n_probes), equal.sum(axis=2).argmax(axis=1)]
         # A subject may have come only once.

@@ -91,11 +91,11 @@ def weigh(grid: Grid, mean: Floats, error: Floats, sample: Sample, select: Selec
 
 def weighted_mean(weights: Floats, values: Floats) -> Floats:
     """Average along the first axis. Where all values agree, the mean equals them exactly."""
-    heaviest, used = values[weights.argmax()], weights > 0
+    heaviest = values[weights.argmax()]
     # A value without weight may not be finite.
-    flat = values[used].reshape(-1, heaviest.size)
-    flat -= heaviest.ravel()
-    return heaviest + (weights[used] @ flat).reshape(heaviest.shape)
+    used = slice(None) if weights.all() else weights > 0
+    differences = (values[used] - heaviest).reshape(-1, heaviest.size)
+    return heaviest + (weights[used] @ differences).reshape(heaviest.shape)
 
 
 def _joined(scores: Sequence[Scores], sample: Sample) -> Scores:

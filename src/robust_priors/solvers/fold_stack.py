@@ -52,4 +52,6 @@ def stacked_problem(whole: LeastSquares, weights: Floats, tests: list[Indices]) 
 
 
 def _centred(values: Floats, is_trained: Floats, unit: Floats) -> Floats:
-    return values * is_trained - np.vecdot(values, unit)[..., None] * unit
+    centred = values - np.vecdot(values, unit)[..., None] * unit
+    centred *= is_trained
+    return centred

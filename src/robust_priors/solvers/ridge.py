@@ -13,12 +13,15 @@ from robust_priors.solvers.basis import (
     RidgeBasis,
     ridge_basis,
     row_products,
-    svd_noise,
 )
 from robust_priors.solvers.design import WELL_RESOLVED, Design
 
 # Prior scales whose ratios differ by less than this share had the same slack.
 _SAME_SLACK = 1e-12
+# A theta above this share of the largest column leaves five digits even to twin columns' difference.
+_POSING_SHARE = 1e-11
+# So many columns with more slack than the rest are always quicker to update for than to factorise.
+_FEW_LOOSE = 24
 # Below this many entries a factorisation is quick, and more exact than conjugate gradients.
 _WORTH_ITERATING = 100_000
 # A factorisation costs this many passes for each column of a tall design. The eigenvectors of a
@@ -102,11 +105,11 @@ class Ridge:
         if len(thetas) == 1 and self.steadies(thetas[0]):
             return self._by_cholesky(response, thetas[0])[None]
         if self.even is not None and self.design.bases and not self.n_free:
-            loose, extra, least = _loose_columns(
-                cast(Floats, self.prior_scale) / cast(Floats, self.even.prior_scale)
-            )
-            # An update costs an SVD of the loose columns at each theta.
-            if 0 < np.sqrt(len(thetas)) * len(loose) <= min(self.design.rows.shape):
+            scale = cast(Floats, self.prior_scale)
+            loose, extra, least = _loose_columns(scale / cast(Floats, self.even.prior_scale))
+            # An update costs a small system at each theta, which theta must keep well posed.
+            is_posed = thetas[-1] > _POSING_SHARE * (self.design.squares * scale**2).max()
+            if is_posed and 0 < len(loose) <= max(_FEW_LOOSE, min(self.design.rows.shape) // 4):
                 return _by_update(self.even, loose, extra, least, response, thetas)
         return self.basis.to_coef(self.basis.shrinkage(thetas) * (response @ self.basis.vectors))
 
@@ -127,12 +130,10 @@ class Ridge:
 def _loose_columns(slack: Floats) -> tuple[Indices, Floats, float]:
     """Return the columns with more than the least slack, their extra slack, and that least one.
 
-    Slacks add in squares. The loosest columns come first, so that small singular values keep their
-    digits.
+    Slacks add in squares.
     """
     least = float(slack.min())
     loose = np.flatnonzero(slack > (1 + _SAME_SLACK) * least)
-    loose = loose[np.argsort(-slack[loose])]
     return loose, np.sqrt(slack[loose] ** 2 - least**2), least
 
 
@@ -147,14 +148,11 @@ def _by_update(
     basis, rows, extra = even.basis, even.design.rows, extra * even.scale_of(loose)
     columns, projection = basis.vectors.T @ (rows[:, loose] * extra), response @ basis.vectors
     even_thetas = thetas / least**2
-    second = np.zeros((len(thetas), len(loose)))
-    for t in np.flatnonzero(thetas < np.inf):
-        root_left_over = (1 + basis.eigenvalues / even_thetas[t]) ** -0.5
-        left, singular, right = np.linalg.svd(
-            root_left_over[:, None] * columns, full_matrices=False
-        )
-        gains = (singular > svd_noise(rows) * singular[:1]) * singular / (singular**2 + thetas[t])
-        second[t] = ((root_left_over * projection) @ left * gains) @ right
+    left_over = columns.T / (1 + basis.eigenvalues / even_thetas[:, None, None])
+    # Divided by theta, the system at an infinite one is the identity.
+    left_over /= thetas[:, None, None]
+    systems = left_over @ columns + np.eye(len(loose))
+    second = np.linalg.solve(systems, left_over @ projection[:, None])[..., 0]
     coef = basis.to_coef(basis.shrinkage(even_thetas) * (projection - second @ columns.T))
     coef[:, loose] += second * extra
     return coef
