@@ -184,7 +184,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("penalty", choices=CELLS)
     parser.add_argument("--rscript", required=True, help="an Rscript that has glmnet")
-    parser.add_argument("--adelie", required=True, help="a Python that has adelie")
+    parser.add_argument("--adelie", help="a Python that has adelie")
     parser.add_argument("--only", default="", help="run the cells whose name holds this text")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
@@ -193,6 +193,8 @@ def main():
         "adelie": [options.adelie, PEERS / "run_adelie.py"],
         "scikit-learn": [sys.executable, PEERS / "run_scikit_learn.py"],
     }
+    if not options.adelie:
+        del commands["adelie"]
     if options.penalty == "multinomial":
         commands = {"glmnet": commands["glmnet"]}
     print_header(

@@ -17,10 +17,10 @@ from robust_priors.solvers.path import Path, Status, Stopping
 from robust_priors.solvers.penalty import Penalty
 
 # Thetas in a stretch.
-_STRETCH = 16
+_STRETCH = 20
 # A stretch takes in at least this many columns that are still at the centre, and at least this
 # many for each one that has left it.
-_FEWEST_CANDIDATES, _CANDIDATES_PER_ACTIVE = 256, 2.0
+_FEWEST_CANDIDATES, _CANDIDATES_PER_ACTIVE = 160, 1.3
 # Sparse columns get shorter stretches, and join if their gradient is within this share of leaving.
 _SPARSE_STRETCH, _SPARSE_MARGIN = 8, 0.75
 # A larger fall from one theta to the next is taken in several steps.
