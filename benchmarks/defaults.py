@@ -1,7 +1,8 @@
 """The default estimators beside scikit-learn's tuned ridge, over a grid of shapes, on one thread.
 
 The peers are the calls that users make: `RidgeCV` with 19 alphas, by leave-one-out, and
-`LogisticRegressionCV` scored by log loss. Losses are measured on 2,000 further rows.
+`LogisticRegressionCV` scored by log loss. Losses are measured on 2,000 further rows. `--small`
+takes tables of under 50,000 cells, and puts `StandardScaler` before the peer.
 """
 
 import argparse
@@ -13,6 +14,8 @@ import numpy as np
 import scipy.sparse
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 from timing import cpu_seconds, print_header, print_row
 
@@ -23,7 +26,12 @@ MOST_CELLS, TEST_ROWS = 6_000_000, 2000
 DENSE = [(n, p, 1.0) for n, p in product(ROWS, COLUMNS) if n * p <= MOST_CELLS]
 NAMED = [(800, 250, 1.0), (6000, 220, 1.0), (2000, 900, 1.0), (500, 500, 1.0), (2500, 2500, 1.0)]
 SPARSE = [(5000, 2000, 0.01), (1000, 10_000, 0.01), (20_000, 500, 0.02)]
-# A peer that is quicker than this is left out of the summary.
+SMALL = [
+    (n, p, 1.0)
+    for n, p in product((20, 50, 150, 600, 3000), (5, 15, 60, 250, 1200))
+    if n * p < 50_000
+]
+# Among the larger tables, a peer that is quicker than this is left out of the summary.
 SHORTEST = 0.02
 
 
@@ -44,7 +52,7 @@ def simulate(n_rows, n_columns, density, rng):
     return X, eta * rng.uniform(1, 2.5) / eta.std()
 
 
-def contest(task, X, eta, rng):
+def contest(task, X, eta, rng, *, scaled=False):
     """Return our seconds, the peer's, and our test loss over the peer's."""
     if task == "regressor":
         y, models = eta + rng.standard_normal(len(eta)), [PriorRegressor()]
@@ -54,6 +62,8 @@ def contest(task, X, eta, rng):
         if task == "classes":
             y = np.digitize(eta + rng.logistic(size=len(eta)), [-1.5, 0, 1.5])
         models = [PriorClassifier(), LogisticRegressionCV(scoring="neg_log_loss")]
+    if scaled:
+        models[1] = make_pipeline(StandardScaler(), models[1])
     train, test = (X[:-TEST_ROWS], y[:-TEST_ROWS]), X[-TEST_ROWS:]
     seconds = [cpu_seconds(partial(model.fit, *train), budget=0.3) for model in models]
     ours, theirs = (
@@ -69,6 +79,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=["regressor", "classifier", "classes"])
     parser.add_argument("--only", nargs="+", help="shapes, such as 800x250")
+    parser.add_argument("--small", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -78,17 +89,17 @@ def main():
         contest(options.task, *simulate(*shape, rng), rng)
     print_header("Shape", "Ours (s)", "Peer (s)", "Time ratio", "Loss ratio")
     ratios = []
-    for n_rows, n_columns, density in DENSE + NAMED + SPARSE:
+    for n_rows, n_columns, density in SMALL if options.small else DENSE + NAMED + SPARSE:
         if options.only and f"{n_rows}x{n_columns}" not in options.only:
             continue
         rng = np.random.default_rng([options.seed, n_rows, n_columns])
         with threadpool_limits(1):
             ours, peer, loss = contest(
-                options.task, *simulate(n_rows, n_columns, density, rng), rng
+                options.task, *simulate(n_rows, n_columns, density, rng), rng, scaled=options.small
             )
         name = f"{n_rows}x{n_columns}" + " sparse" * (density < 1)
         print_row(name, f"{ours:.3g}", f"{peer:.3g}", f"{ours / peer:.2f}", f"{loss:.3f}")
-        ratios += [(ours / peer, loss)] * (peer > SHORTEST)
+        ratios += [(ours / peer, loss)] * (options.small or peer > SHORTEST)
     (time, loss), (slowest, worst) = np.exp(np.log(ratios).mean(axis=0)), np.max(ratios, axis=0)
     print(f"\n{len(ratios)} shapes. Time: {time:.2f}, at worst {slowest:.2f}.", end=" ")
     print(f"Loss: {loss:.3f}, at worst {worst:.3f}.")
