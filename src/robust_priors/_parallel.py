@@ -15,6 +15,12 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
+def check_n_jobs(n_jobs: int | None) -> None:
+    """Raise unless it is a number of workers as joblib counts them."""
+    if n_jobs == 0:
+        raise InputError("n_jobs cannot be 0. Give a number of workers, or -1 for all cores.")
+
+
 def parallel_map(
     function: Callable[[_Item], _Result],
     items: Iterable[_Item],
@@ -22,8 +28,7 @@ def parallel_map(
     workers: Literal["threads", "processes"] = "threads",
 ) -> Iterator[_Result]:
     """Yield `function(item)` for each item, in order."""
-    if n_jobs == 0:
-        raise InputError("n_jobs cannot be 0. Give a number of workers, or -1 for all cores.")
+    check_n_jobs(n_jobs)
     # Work for threads may share memory, so it stays here even inside a cluster's worker.
     n_workers = 1 if n_jobs is None and workers == "threads" else effective_n_jobs(n_jobs)
     if n_workers == 1:

@@ -52,8 +52,8 @@ class Rules:
     l1_thetas: int = 100
     l1_depth_tall: float = 1e-4
     l1_depth_wide: float = 1e-2
-    # A grid whose last step adds this much to the log of about the best weight ends too soon. It
-    # goes on to this share of its last theta, up to so many times.
+    # A grid whose last step adds this much to the log evidence ends too soon. It goes on to this
+    # share of its last theta, up to so many times.
     clear_gain: float = 0.5
     deepening: float = 1e-4
     most_deepenings: int = 3
@@ -147,6 +147,14 @@ class Rules:
     chance_of_a_visit: float = 0.01
     # Near copies are this many times closer to each other than to the next row.
     isolation: float = 1.7
+    # Subjects are told by so many columns or more. A column belongs to the subject if this share
+    # of the rows repeat it in their nearest row, since some subjects come only once.
+    fewest_telling_columns: int = 4
+    share_repeating: float = 2 / 3
+    # Near copies are told only by columns of at least so many values.
+    many_values: int = 8
+    # Where more rows than this are alone, the sets are the crowded ends of skewed columns.
+    most_lone_rows: float = 0.25
     # With more rows to a column than this, a linear model cannot memorise rows.
     most_rows_per_column: int = 50
 

@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
 from problems import make
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import SelectFromModel
 from sklearn.inspection import partial_dependence
@@ -98,10 +99,58 @@ def test_scikit_learn_gives_ordered_words_the_figures_of_their_codes():
     assert_allclose(found, expected[:, np.argsort(GRADES)])
 
 
-def test_classes_in_the_wrong_order_are_pointed_out(caplog):
+def test_classes_in_the_wrong_order_are_pointed_out():
     assert not ordinal().fit(X, CODES).notices_
-    cross_val_predict(ordinal(), X, WORDS, cv=KFold(3), method="predict_proba")
-    assert "Check the order of the classes, and state it in order." in caplog.text
+    assert "Check the order" in ordinal(order=[1, 0, 2]).fit(X, CODES).notices_[0]
+
+
+def test_words_that_scikit_learn_has_numbered_are_refused_in_the_wrong_order():
+    with pytest.raises(InputError, match="state it in order"):
+        cross_val_predict(ordinal(), X, WORDS, cv=KFold(3), method="predict_proba")
+    with pytest.raises(InputError, match="state it in order"):
+        CalibratedClassifierCV(ordinal(), cv=3, ensemble=False).fit(X, WORDS)
+
+
+def test_codes_are_not_taken_for_places_in_the_alphabet_in_silence():
+    with pytest.raises(InputError, match="order lists"):
+        ordinal(order=GRADES).fit(X, WORDS.cat.codes)
+    with pytest.raises(InputError, match="leave out order"):
+        ordinal(order=GRADES).fit(X, CODES)
+    places = np.unique(WORDS.astype(str), return_inverse=True)[1]
+    assert "are read as 'high', 'low'" in ordinal(order=GRADES).fit(X, places).notices_[0]
+
+
+def test_an_inherited_order_of_numbers_is_said():
+    falling = pd.Categorical.from_codes(CODES, [3, 2, 1], ordered=True)
+    again = clone(ordinal().fit(X, falling)).fit(X, 3 - CODES)
+    assert again.order_.tolist() == [3, 2, 1]
+    assert "order of the earlier fit" in again.notices_[0]
+
+
+def test_a_clone_knows_that_it_lacks_an_offset():
+    model = PriorRegressor("zero", theta=1).fit(X, Y, offset=X["a"])
+    with pytest.raises(InputError, match="fitted with an offset"):
+        rp.stability(clone(model), X, Y, 2)
+
+
+def test_a_tool_takes_no_other_column_in_the_place_of_a_lacking_one(caplog):
+    model, fewer = PriorRegressor("zero", theta=1).fit(X, Y), X.drop(columns="a")
+    found = rp.hold_out(model, fewer.assign(y=Y), Y).metrics
+    assert "lacks the model's 'a'" in caplog.text
+    assert_allclose(found, rp.hold_out(PriorRegressor("zero", theta=1), fewer, Y).metrics)
+
+
+def test_a_fit_that_fails_leaves_the_model_as_it_was():
+    model = PriorRegressor().fit(X, Y)
+    before = model.summary()
+    with pytest.raises(InputError):
+        model.set_params(directions={"absent": 1}).fit(X[["c", "b", "a"]], Y)
+    assert model.summary().equals(before)
+
+
+@pytest.mark.parametrize("prior", ["auto", ["auto"], ("auto",)])
+def test_a_lasso_has_one_prior_however_the_default_is_spelled(prior):
+    assert list(PriorRegressor(prior, l1_ratio=1).fit(X, Y).prior_weights_) == ["zero"]
 
 
 @pytest.mark.parametrize("y", [CODES, WORDS])

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from robust_priors import PriorClassifier, PriorRegressor, priors
+from robust_priors.losses import Gaussian
 
 THETAS = [np.inf, 30.0, 0.5]
 
@@ -139,7 +140,13 @@ def test_default_grid_reaches_from_the_prior_to_nearly_no_penalty(prior):
     X, y = make(n=100, p=30)
     model = PriorRegressor(prior).fit(X, y)
     assert_array_equal(model.coef_path_[0], model.prior_coef_)
-    assert_allclose(model.coef_path_[-1], PriorRegressor(prior, theta=0).fit(X, y).coef_, atol=1e-6)
+    # Ridge shrinks no direction by more than theta over the least eigenvalue.
+    least = np.linalg.eigvalsh(np.corrcoef(X.T))[0]
+    unpenalised = PriorRegressor(prior, theta=0).fit(X, y).coef_
+    left = (
+        Gaussian.grid_depth / least * np.linalg.norm((unpenalised - model.prior_coef_) * X.std(0))
+    )
+    assert np.linalg.norm((model.coef_path_[-1] - unpenalised) * X.std(0)) < left
 
 
 def test_min_and_one_standard_error():

@@ -156,6 +156,23 @@ def test_a_persons_visits_stay_together_whatever_their_responses(kind, seed):
     )
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_visits_stay_together_although_most_columns_change(seed):
+    rng = np.random.default_rng(seed)
+    X, y, person = visits(rng, 20, "numbers")
+    assert_array_equal(units(np.hstack([X, rng.standard_normal((100, 30))]), y).copies, person)
+
+
+@pytest.mark.parametrize("kind", ["numbers", "yes or no"])
+@pytest.mark.parametrize("seed", range(3))
+def test_visits_stay_together_although_cells_are_empty(kind, seed):
+    rng = np.random.default_rng(seed)
+    X, y, person = visits(rng, 20, kind)
+    X[rng.random(X.shape) < 0.03] = np.nan
+    model = PriorRegressor(missing="impute")
+    assert_allclose(model.fit(X, y).coef_, model.fit(X, y, groups=person).coef_)
+
+
 def test_intervals_cover_new_people_although_no_groups_were_given():
     covered = []
     for seed in range(30):

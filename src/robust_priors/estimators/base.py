@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from robust_priors._messages import InputError, argument, check_choice, check_positive, warn
+from robust_priors._parallel import check_n_jobs
 from robust_priors._typing import Floats, Indices
 from robust_priors.curves.earlier import earlier_curves
 from robust_priors.curves.forms import Request, curved_candidates
@@ -256,6 +257,7 @@ class PriorModel(TableModel):
             raise InputError(
                 f"{argument('l1_ratio')} must be a number from 0 to 1, not {self.l1_ratio!r}."
             )
+        check_n_jobs(self.n_jobs)
         check_positive("tol", self.tol)
         check_positive("max_iter", self.max_iter, whole=True)
 
@@ -283,11 +285,9 @@ class PriorModel(TableModel):
 
     def _plan(self, columns: arguments.Columns, n_responses: int, thetas: Floats | None) -> Plan:
         directions = arguments.resolve_directions(self.directions, columns, n_responses)
-        prior = (
-            self.prior[0] if isinstance(self.prior, list) and len(self.prior) == 1 else self.prior
-        )
-        plain = self.l1_ratio and not directions.any() and isinstance(prior, str)
-        prior = "zero" if plain and prior == "auto" else self.prior
+        first, *others = arguments.listed_priors(self.prior) or [None]
+        is_auto = isinstance(first, str) and first == "auto" and not others
+        prior = "zero" if is_auto and self.l1_ratio and not directions.any() else self.prior
         return Plan(
             priors=arguments.resolve_priors(prior, columns, directions),
             directions=directions,

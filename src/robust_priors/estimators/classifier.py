@@ -194,7 +194,7 @@ class PriorClassifier(ClassifierMixin, PriorModel):
     def _review_fit(self, data: Data, sample: Sample, question: Any) -> list[str]:
         sentences = super()._review_fit(data, sample, question)
         if isinstance(data.outcome, Grades):
-            sentences += data.outcome.disorder(self._fitted_predictor(sample)[0], data.weights)
+            sentences += data.outcome.review(self._fitted_predictor(sample)[0], data.weights)
         return sentences
 
     def _class_weights(self, classes: list[Any], totals: Any) -> Floats:

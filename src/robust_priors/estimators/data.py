@@ -139,7 +139,15 @@ class Data:
             kind = "relative"
         groups = None if n_objects else self.clusters
         search = search and not (n_objects or self.is_settled)
-        units = Units.of(X, self.outcome.observed, self.weights, kind, groups=groups, search=search)
+        units = Units.of(
+            X,
+            self.outcome.observed,
+            self.weights,
+            kind,
+            groups=groups,
+            search=search,
+            with_gaps=self.X,
+        )
         # All the pairs of some objects tell little more than the objects themselves do.
         if n_objects and n_objects < units.n_observations:
             return replace(units, n_observations=n_objects)

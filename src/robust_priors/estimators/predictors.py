@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, issparse
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, validate_data
 
-from robust_priors._messages import InputError, argument, listing
+from robust_priors._messages import InputError, argument, listing, notify
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators.arguments import Columns, mentions_of
 from robust_priors.estimators.outliers import other_units, warn_of_extrapolation
@@ -77,13 +77,15 @@ def rows_of(X: Any, index: Indices) -> Any:
 def predictor_columns(
     X: pd.DataFrame, roles: Mapping[str, str | None], memory: Memory, model: Any
 ) -> pd.DataFrame:
-    """Return the columns that a fitted `model` has. Failing that, all that have no other role."""
+    """Return the columns that a fitted `model` has. Without any, all that have no other role."""
     find, own = (
         ColumnNames(list(map(str, X.columns))).position,
         getattr(model, "feature_names_in_", ()),
     )
     kept = [position for position in map(find, own) if position is not None]
-    if not kept or len(kept) < len(own):
+    if kept and len(kept) < len(own):
+        notify(f"X lacks the model's {listing([name for name in own if find(name) is None])}.")
+    if not kept:
         aside = {
             *roles.values(),
             *memory.roles.values(),

@@ -40,9 +40,8 @@ class TableModel(BaseEstimator):
     def __sklearn_clone__(self) -> Self:
         """Hand on the roles, so that their columns never become predictors of a clone."""
         twin, memory = super().__sklearn_clone__(), memory_of(self)
-        named = {role: column for role, column in memory.roles.items() if column}
-        if named or memory.encoding or memory.classes is not None:
-            twin._inherited = memory._replace(roles=named)
+        if memory.roles or memory.encoding or memory.classes is not None:
+            twin._inherited = memory
         return twin
 
     def _check_settings(self) -> None:
@@ -53,9 +52,10 @@ class TableModel(BaseEstimator):
         raise NotImplementedError
 
     def _fit_table(self, X: Any, y: Any, **roles: Any) -> Self:
-        """Do what `fit` does."""
+        """Do what `fit` does. If that fails, the model stays as it was."""
         self._check_settings()
-        return self._fit(read_data(self, X, y, roles))
+        self.__dict__ = copy(self)._fit(read_data(self, X, y, roles)).__dict__
+        return self
 
     def _fitted_to(self, data: Data) -> Self:
         """Return a copy that is fitted to a tool's rows."""

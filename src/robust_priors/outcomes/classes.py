@@ -1,6 +1,6 @@
 """Classes, and grades: classes that have an order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -175,25 +175,41 @@ class Classes(Outcome):
 class Grades(Classes):
     """Classes that run from the lowest to the highest."""
 
+    # Whether y may be words that scikit-learn has replaced by their places in the alphabet, as
+    # `cross_val_predict` does.
+    may_be_places: bool = False
+    inference: str | None = None  # how an order was found that neither y nor `order` states
+
     @classmethod
     def read(cls, y: Any, weights: Floats, earlier: Any = None, order: Any = None) -> Self:
         """Rank the classes by `order`, else by y's type, an `earlier` fit, or their values."""
         declared = _declared_order(y) if order is None else order
         classes, positions = _sorted_classes(checked_target(y, len(weights)), weights)
-        ranks = _ranks(classes, earlier if declared is None else declared)
+        ranks, inference = _ranks(classes, earlier if declared is None else declared), None
+        may_be_places = (
+            isinstance(y, np.ndarray)
+            and classes.tolist() == list(range(len(classes)))
+            and (declared is None or ranks is None)
+        )
         if ranks is None and declared is not None:
-            # scikit-learn's cross_val_predict replaces the labels by their places in the alphabet.
-            if classes.tolist() != list(range(len(declared))):
+            if not may_be_places or len(classes) != len(declared):
                 raise InputError(
                     f"order lists {listing(declared)}, but the classes are {listing(classes)}."
                 )
             ranks = np.argsort(declared)
+            inference = (
+                f"The classes {listing(classes)} are read as {listing(sorted(declared))}, which is "
+                "how scikit-learn numbers words. If they are in order already, leave out order."
+            )
+        elif declared is None and ranks is not None and (np.diff(ranks) < 0).any():
+            inference = f"The classes keep the order of the earlier fit: {listing(earlier)}."
         if ranks is None and not all(isinstance(label, Real) for label in classes.tolist()):
             raise InputError(
                 f"The classes {listing(classes)} have no order of their own. List them from the "
                 f"lowest up in {argument('order')}, or make y an ordered Categorical."
             )
-        return cls._in_order("ordinal", classes, positions, ranks)
+        grades = cls._in_order("ordinal", classes, positions, ranks)
+        return replace(grades, may_be_places=may_be_places, inference=inference)
 
     def loss(self, weights: Floats) -> Loss:
         return Ordinal.of(self.y, weights)
@@ -209,18 +225,22 @@ class Grades(Classes):
     def other_class(self, subject: str) -> list[str]:
         return []
 
-    def disorder(self, eta: Floats, weights: Floats) -> list[str]:
-        """Say if the linear predictor `eta` clearly puts two neighbouring grades the wrong way."""
+    def review(self, eta: Floats, weights: Floats) -> list[str]:
+        """Say how the order was inferred, and if the linear predictor `eta` contradicts it."""
+        said = [self.inference] if self.inference else []
         sizes = np.bincount(self.y)
         means = np.bincount(self.y, weights * eta) / np.bincount(self.y, weights)
         errors = (eta - means[self.y]).std() * np.sqrt(1 / sizes[1:] + 1 / sizes[:-1])
         if not (wrong := (np.diff(means) < -_OUT_OF_ORDER * errors) & (errors > 0)).any():
-            return []
+            return said
         low, high = map(str, self.classes[wrong.argmax() :][:2])
-        return [
+        doubt = (
             f"The rows of class {high!r} look clearly lower than those of {low!r}. Check the "
             f"order of the classes, and state it in {argument('order')}."
-        ]
+        )
+        if self.may_be_places:
+            raise InputError(" ".join([doubt, *said]))
+        return [*said, doubt]
 
 
 def _as_in(y: Any, n_rows: int, classes: Any) -> NDArray[Any]:

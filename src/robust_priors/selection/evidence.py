@@ -61,8 +61,7 @@ def log_evidence(mean_loss: Floats, sample: Sample) -> Floats:
 
 
 def ends_too_soon(mean_loss: Floats, is_last: Flags, sample: Sample) -> Any:
-    """Tell for each target whether a prior's last theta is about the best, and still improving."""
+    """Tell for each target whether some prior's loss is still falling at its last theta."""
     evidence = log_evidence(mean_loss, sample)
-    last, before = evidence[..., 1:], evidence[..., :-1]
-    improving = is_last[1:] & (last > np.maximum(before + RULES.clear_gain, -RULES.clear_gain))
+    improving = is_last[1:] & (evidence[..., 1:] > evidence[..., :-1] + RULES.clear_gain)
     return improving.any(axis=-1) & (mean_loss.min(axis=-1) > _EXACT_FIT * mean_loss[..., 0])

@@ -20,10 +20,10 @@ WeightKind: TypeAlias = Literal["auto", "counts", "relative"]
 _PROBES, _COMPARED_CELLS = 15, 200_000
 # Rows that tell the size of a column, and whether it has many values.
 _GLANCE_ROWS = 64
-# Near copies are told by columns of at least so many values. Of those it takes a few, and uses no
-# more than the most.
-_MANY_VALUES, _FEWEST_COLUMNS, _MOST_COLUMNS = 8, 4, 100
-_LINKED_ROWS = 500
+# Columns that a search for alike rows compares, and rows that it links at a time.
+_MOST_COLUMNS, _LINKED_ROWS = 100, 500
+# Matching a row with gaps takes a pass over all rows, so it stops after this many cells.
+_MATCHED_CELLS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,13 @@ class Units:
     @classmethod
     def of(
         cls, X: Any, y: Floats, weights: Floats, kind: WeightKind, *, groups: Indices | None,
-        search: bool,
+        search: bool, with_gaps: Any = None,
     ) -> "Units":  # fmt: skip
         """Read positive `weights`, for the responses `y` (responses, rows).
 
         The rows of a group count once if they agree in their response. `search` looks for
         other rows that are too alike for chance. Those stay together, and count once on the same
-        condition.
+        condition. If X had gaps, `with_gaps` is X before they were filled.
         """
         weighted = bool(np.count_nonzero(weights != 1))
         counted = kind != "relative"
@@ -56,7 +56,8 @@ class Units:
             counts = weights if counted else np.ones(len(weights))
             if groups is not None and _agree(y, groups, counts):
                 return cls("relative", _effective_size(np.bincount(groups, weights)))
-            if search and (found := _alike_rows(X, y, counts, grouped=groups is not None)):
+            given, grouped = X if with_gaps is None else with_gaps, groups is not None
+            if search and (found := _alike_rows(X, given, y, counts, grouped=grouped)):
                 labels, agree = found
                 shared = _joined(labels, groups) if labels.max() + 1 < len(labels) else None
                 if agree:
@@ -108,16 +109,19 @@ def _joined(copies: Indices, groups: Indices | None) -> Indices:
     return merged[groups] if merged.any() else copies
 
 
-def _alike_rows(X: Any, y: Floats, counts: Floats, *, grouped: bool) -> tuple[Indices, bool] | None:
+def _alike_rows(
+    X: Any, given: Any, y: Floats, counts: Floats, *, grouped: bool
+) -> tuple[Indices, bool] | None:
     """Label the sets of rows that are too alike for chance, and tell if their responses agree."""
     n_rows, n_columns = X.shape
     # Classes that lie far apart are not sets of copies.
     n_classes = len(y) if len(y) > 1 and (y.sum(axis=0) == 1).all() else 1
     fewest = max(RULES.fewest_distinct, 3 * n_classes)
     if 2 * RULES.fewest_distinct <= n_rows <= RULES.most_rows_per_column * n_columns:
-        some = _dense(X[:, :: n_columns // _MOST_COLUMNS + 1])
-        for find in (_visits, _near_rows):
-            labels, columns = find(some) or (None, None)
+        compared = slice(None, None, n_columns // _MOST_COLUMNS + 1)
+        some = _dense(X[:, compared])
+        for find, cells in ((_visits, _dense(given[:, compared])), (_near_rows, some)):
+            labels, columns = find(cells) or (None, None)
             if labels is None or labels.max() + 1 < fewest:
                 continue
             # Groups are the user's own account of whose visits the rows are.
@@ -184,33 +188,41 @@ def _equal_rows(X: Any) -> Indices:
 
 
 def _visits(X: Floats) -> tuple[Indices, Indices] | None:
-    """Label the rows that are equal in most columns, if most rows have such twins. Also list those.
+    """Label the rows that are equal in several columns, if most have such twins. Also list those.
 
-    One subject's visits are so, whatever the few columns that change between them.
+    One subject's visits are so, whatever the columns that change between them. X may hold NaN.
     """
-    n_rows, n_columns = X.shape
+    n_rows = len(X)
     for n_probes in (3, _PROBES):
         probes = np.arange(n_probes) * n_rows // n_probes
         equal = X[probes, None] == X  # (probes, rows, columns)
-        # Measurements hardly ever repeat, and then no more than the probes themselves are equal.
-        if np.count_nonzero(equal) < 1.25 * n_probes * n_columns:
-            return None
         equal[np.arange(n_probes), probes] = False
-        nearest = equal[np.arange(n_probes), equal.sum(axis=2).argmax(axis=1)]
-        # A subject may have come only once.
-        columns = (3 * nearest.sum(axis=0) >= 2 * n_probes).nonzero()[0]
-        if len(columns) < max(_FEWEST_COLUMNS, n_columns / 2):
+        if not equal.any():
             return None
-    labels = _equal_rows(X[:, columns])
+        nearest = equal[np.arange(n_probes), equal.sum(axis=2).argmax(axis=1)]
+        columns = (nearest.mean(axis=0) >= RULES.share_repeating).nonzero()[0]
+        if len(columns) < RULES.fewest_telling_columns:
+            return None
+    labels = _equal_rows(_completed(X[:, columns]))
     return (labels, columns) if _are_even(labels) else None
+
+
+def _completed(X: Floats) -> Floats:
+    """Make each row with gaps a copy of the fullest row that agrees with it, in place."""
+    gaps = np.isnan(X)
+    fullest = gaps.sum(axis=1).argsort(kind="stable")
+    for row in fullest[gaps[fullest].any(axis=1)][: _MATCHED_CELLS // X.size]:
+        agrees = ((X[row] == X) | gaps[row] | gaps).all(axis=1)
+        X[row] = X[fullest[agrees[fullest].argmax()]]
+    return np.nan_to_num(X, copy=False)
 
 
 def _near_rows(X: Floats) -> tuple[Indices, Indices] | None:
     """Label the tight clusters of rows, if most rows are in one. Also list the columns compared."""
     n_rows = len(X)
     glance = np.sort(X[:: n_rows // _GLANCE_ROWS + 1], axis=0)
-    columns = ((glance[1:] != glance[:-1]).sum(axis=0) + 1 >= _MANY_VALUES).nonzero()[0]
-    if len(columns) < _FEWEST_COLUMNS:
+    columns = ((glance[1:] != glance[:-1]).sum(axis=0) + 1 >= RULES.many_values).nonzero()[0]
+    if len(columns) < RULES.fewest_telling_columns:
         return None
     Z = X[:, columns]
     Z -= Z.sum(axis=0) / n_rows
@@ -244,7 +256,7 @@ def _are_even(labels: Indices) -> bool:
     """Tell subjects from the crowded end of skewed columns: one large set, and many lone rows."""
     sizes = np.bincount(labels)
     small = sizes.max() <= 2 * len(labels) / RULES.fewest_distinct
-    return bool(small and 4 * np.sum(sizes == 1) <= len(labels))
+    return bool(small and np.sum(sizes == 1) <= RULES.most_lone_rows * len(labels))
 
 
 def _spaced(positions: Indices, most: int) -> Indices:

@@ -56,12 +56,12 @@ def combine(scores: Sequence[Scores], sample: Sample, outliers: Sequence[Outlier
     }
     held_out = None
     if losses.rows.size:
-        eta = weighted_mean(weights, losses.eta)[None]
+        eta = _average(weights, losses.eta)[None]
         held_out = HeldOutPredictions(sample.loss.take(losses.rows), eta)
     return Fit(
-        coef=weighted_mean(weights, path.coef),
-        intercept=weighted_mean(weights, path.intercept),
-        centre=weighted_mean(shares, centres[..., : sample.X.shape[1]]),
+        coef=_average(weights, path.coef),
+        intercept=_average(weights, path.intercept),
+        centre=_average(shares, centres[..., : sample.X.shape[1]]),
         shares=dict(zip(names, shares[:, None], strict=True)),
         theta=grid.thetas[weights.argmax(), None],
         n_iter=int(path.n_iter.max()),
@@ -89,7 +89,7 @@ def weigh(grid: Grid, mean: Floats, error: Floats, sample: Sample, select: Selec
     return 1.0 * (np.arange(len(grid.thetas)) == best)
 
 
-def weighted_mean(weights: Floats, values: Floats) -> Floats:
+def _average(weights: Floats, values: Floats) -> Floats:
     """Average along the first axis. Where all values agree, the mean equals them exactly."""
     heaviest = values[weights.argmax()]
     # A value without weight may not be finite.

@@ -18,7 +18,7 @@ from robust_priors.solvers.design import WELL_RESOLVED, Design
 
 # Prior scales whose ratios differ by less than this share had the same slack.
 _SAME_SLACK = 1e-12
-# A theta above this share of the largest column leaves five digits even to twin columns' difference.
+# A theta above this share of the largest column leaves five digits to twin columns' difference.
 _POSING_SHARE = 1e-11
 # So many columns with more slack than the rest are always quicker to update for than to factorise.
 _FEW_LOOSE = 24
