@@ -2,13 +2,16 @@
 
 import difflib
 import importlib
+import json
 import logging
 import math
+import re
 import sys
 import warnings
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
@@ -20,22 +23,31 @@ _flags: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
 _quiet = ContextVar("quiet", default=False)
 
 
-def argument(name: str, value: object = None) -> str:
-    """Spell an argument, and any value, as the user would type it: in Python or as a flag.
+def argument(name: str, *values: object) -> str:
+    """Spell an argument as the user would type it, set to each of any alternative `values`.
 
     Examples
     --------
-    >>> argument("weight_kind", "counts")
-    'weight_kind="counts"'
-    >>> with as_flags({"weight_kind": "--weight-kind"}):
-    ...     argument("weight_kind", "counts")
-    '--weight-kind counts'
+    >>> argument("decimal", ".", ","), argument("na", ["age=999", "No idea"])
+    ('decimal="." or decimal=","', 'na=["age=999", "No idea"]')
+    >>> with as_flags({"day_first": "--day-first", "na": "--na"}):
+    ...     argument("day_first", True, False), argument("na", ["age=999", "No idea"])
+    ('--day-first or --no-day-first', '--na age=999 "No idea"')
     """
     if flag := (_flags.get() or {}).get(name):
-        return flag if value is None or value is True else f"{flag} {value}"
-    if value is None:
-        return name
-    return f'{name}="{value}"' if isinstance(value, str) else f"{name}={value}"
+        return " or ".join(_flag_with(flag, value) for value in values) or flag
+    return " or ".join(f"{name}={_literal(value)}" for value in values) or name
+
+
+def _literal(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str | list) else str(value)
+
+
+def _flag_with(flag: str, value: object) -> str:
+    if isinstance(value, bool):
+        return flag if value else flag.replace("--", "--no-", 1)
+    words = map(str, value if isinstance(value, list) else [value])
+    return " ".join([flag, *(_literal(w) if re.search(r"[\s'()<>&;|]", w) else w for w in words)])
 
 
 def in_command(remedy: str) -> str:
@@ -51,6 +63,17 @@ def as_flags(flags: Mapping[str, str]) -> Iterator[None]:
         yield
     finally:
         _flags.reset(token)
+
+
+def keeping_flags(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Return a function whose messages name the present flags in another thread or process too."""
+    flags = _flags.get()
+    return function if flags is None else partial(_call_with_flags, flags, function)
+
+
+def _call_with_flags(flags: Mapping[str, str], function: Callable[[Any], Any], item: Any) -> Any:
+    with as_flags(flags):
+        return function(item)
 
 
 def notify(sentence: str, level: int = logging.WARNING) -> None:

@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
-from robust_priors._messages import InputError
+from robust_priors._messages import InputError, keeping_flags
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -29,6 +29,7 @@ def parallel_map(
     if n_workers == 1:
         yield from map(function, items)
         return
+    function = keeping_flags(function)
     # The workers already fill the cores, so BLAS threads below them would only compete.
     with one_blas_thread():
         if workers == "processes":

@@ -15,7 +15,14 @@ from typing import Any, NamedTuple
 from joblib import parallel_config
 
 from robust_priors import __version__
-from robust_priors._messages import InputError, MissingExtraError, require, suggestion
+from robust_priors._messages import (
+    InputError,
+    MissingExtraError,
+    argument,
+    notify,
+    require,
+    suggestion,
+)
 from robust_priors._parallel import parallel_map
 from robust_priors._progress import with_progress
 from robust_priors.batch.modelling import Modelling
@@ -27,11 +34,8 @@ from robust_priors.fmri.sources import Source
 from robust_priors.io.atomic import make_folder, write_text
 from robust_priors.io.betas import RunFiles
 from robust_priors.tables.conventions import as_words
-from robust_priors.tables.voice import Voice
 
 _NAME = "robust-priors"
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,6 @@ def bids_betas(
     report: bool = True,
     n_jobs: int | None = None,
     scheduler: str | None = None,
-    name_flags: bool = False,
     **modelling: Any,
 ) -> BidsResult:
     """Write single-trial betas for a BIDS study. A run that fails does not stop the others.
@@ -98,8 +101,6 @@ def bids_betas(
         Processes for the runs or, with `merge`, the participants.
     scheduler : str, optional
         The address of a Dask cluster whose workers see the same files.
-    name_flags : bool, default False
-        Let messages name the command's flags in place of these arguments.
     **modelling
         For every run, as in `trial_betas`: `method`, `theta`, `noise`, `hrf`, `units`, `trials`
         (by their values), `confound_columns`, `censor`, `max_displacement`, `t_r`,
@@ -124,8 +125,7 @@ def bids_betas(
     >>> [path.name for path in result.done.values()], result.failed
     (['sub-01_task-faces_betaseries.nii.gz'], {})
     """
-    voice = Voice.FLAGS if name_flags else Voice.KEYWORDS
-    processor = Processor(_checked(modelling), voice, report)
+    processor = Processor(_checked(modelling), report)
     require("nilearn", "fmri")
     # Workers may have another working directory.
     raw, out = Path(bids_dir).resolve(), Path(out_dir).resolve()
@@ -137,15 +137,14 @@ def bids_betas(
         sessions=as_words(session_label),
         task=task,
         space=space,
-        voice=voice,
     )
     _describe_dataset(out, {raw, prepared})
     result = BidsResult(skipped={run.bold: "rest" for run in runs if run.is_rest})
     active = [run for run in runs if run.bold not in result.skipped]
     if merge and any(run.is_in_own_space for run in active):
         raise InputError(
-            f"{voice.option('merge', True)} needs runs that are aligned. Choose a space, such as "
-            f"{voice.option('space', 'T1w')}."
+            f"{argument('merge', True)} needs runs that are aligned. Choose a space, such as "
+            f"{argument('space', 'T1w')}."
         )
     due = []
     for job in _jobs(active, out, Path(mask).resolve(strict=True) if mask else None, merge=merge):
@@ -209,7 +208,7 @@ def _attempt(processor: Processor, job: _Job) -> _Attempt:
             name = run.stem if job.merged else "it"
             if run.events is None:
                 raise InputError(f"the raw data set has no events file for {name}.")
-            timing, told = run.inherited_timing(processor.voice)
+            timing, told = run.inherited_timing()
             sources.append(Source(run.bold, run.events, run.confounds, metadata=timing))
             notices += told * (processor.modelling.slice_time_ref is None)
             notices += [f"There is no confounds table for {name}."] * (run.confounds is None)
@@ -234,7 +233,7 @@ def _record(result: BidsResult, job: _Job, attempt: _Attempt) -> None:
             result.failed[run.bold] = "\n".join(attempt.notices)
     for notice in attempt.notices:
         result.notices.append(f"{job.stem}: {notice}")
-        _log.warning("%s", result.notices[-1])
+        notify(result.notices[-1])
 
 
 def _fitting_masks(own: Path | None, masks: list[Path]) -> list[Path]:
@@ -253,7 +252,7 @@ def _fitting_masks(own: Path | None, masks: list[Path]) -> list[Path]:
 def _cluster(address: str) -> Iterator[None]:
     with require("distributed", "cluster").Client(address) as client:
         if not client.nthreads():
-            _log.info("Waiting for the cluster's first worker.")
+            notify("Waiting for the cluster's first worker.", logging.INFO)
             client.wait_for_workers(1)
         with parallel_config(backend="dask"):
             yield

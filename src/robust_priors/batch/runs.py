@@ -17,7 +17,6 @@ from robust_priors.fmri.sources import Source
 from robust_priors.io.atomic import check_outputs, make_folder
 from robust_priors.io.betas import RunFiles, write_run
 from robust_priors.tables.conventions import as_words
-from robust_priors.tables.voice import Voice
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,6 @@ class Processor:
     """How every set of runs is treated. It travels to a cluster's workers."""
 
     modelling: Modelling
-    voice: Voice
     report: bool
     n_jobs: int | None = None  # threads for the voxels
 
@@ -68,8 +66,7 @@ class Processor:
         for entry in as_words(self.modelling.trials):
             column, value = entry.split("=", 1) if "=" in entry else ("trial_type", entry)
             chosen.setdefault(column, []).append(value)
-        settings: dict[str, Any] = {**vars(self.modelling), "voice": self.voice}
-        settings["trials"] = chosen or None
+        settings: dict[str, Any] = vars(self.modelling) | {"trials": chosen or None}
         shared = {key: settings[key] for key in ("censor", "trials", "t_r")}
         return participant_betas(
             [replace(source, mask=mask, **shared) for source in sources],

@@ -11,12 +11,13 @@ from cyclopts import App, CycloptsError, Parameter
 
 from robust_priors import __version__
 from robust_priors._messages import InputError, MissingExtraError, RangeWarning, as_flags
+from robust_priors.batch.modelling import Modelling
 from robust_priors.cli.betas import betas
 from robust_priors.cli.bids import bids
 from robust_priors.cli.compare import compare
 from robust_priors.cli.export import export
 from robust_priors.cli.fit import fit
-from robust_priors.cli.options import Question
+from robust_priors.cli.options import Question, Reading
 from robust_priors.cli.predict import predict
 from robust_priors.cli.reproduce import reproduce
 from robust_priors.cli.terminal import printable
@@ -28,8 +29,8 @@ INTERRUPTED = 130
 # The flag that messages name in the place of each argument of the library.
 _FLAGS = {
     name: "--" + name.replace("_", "-")
-    for name in [field.name for field in (*fields(Question), *fields(Tuning))]
-    + ["horizon", "level", "paired", "repeats", "train_sizes"]
+    for name in [f.name for flags in (Question, Reading, Tuning, Modelling) for f in fields(flags)]
+    + ["horizon", "level", "paired", "repeats", "train_sizes", "derivatives", "space", "merge"]
 } | {"directions": "--direction"}
 
 app = App(
@@ -47,7 +48,7 @@ class _StandardError(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):
-            print(record.getMessage(), file=sys.stderr, flush=True)
+            print(printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -67,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return 0
     except (CycloptsError, InputError, OSError, MemoryError, MissingExtraError) as error:
-        notices.error("Error: %s", printable(_explain(error)))
+        notices.error("Error: %s", _explain(error))
         return _USER_MISTAKE
     except KeyboardInterrupt:
         return INTERRUPTED

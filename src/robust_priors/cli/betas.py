@@ -1,16 +1,14 @@
 """robust-priors betas."""
 
-import logging
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from robust_priors._messages import InputError
+from robust_priors._messages import InputError, notify
 from robust_priors.batch.modelling import Modelling
 from robust_priors.cli.options import ModellingFlags
-from robust_priors.cli.terminal import printable, say
-from robust_priors.tables.voice import Voice
+from robust_priors.cli.terminal import say
 
 
 def betas(
@@ -62,10 +60,10 @@ def betas(
     if confounds and len(confounds) != len(runs):
         raise InputError(f"--confounds names {len(confounds)} file(s) for {len(runs)} run(s).")
     sources = [Source(*run, confounds and confounds[k]) for k, run in enumerate(runs)]
-    processor = Processor(modelling, Voice.FLAGS, report, n_jobs)
+    processor = Processor(modelling, report, n_jobs)
     result = processor.process(sources, mask or (), files, listed=bool(more))
     for notice in result.notices:
-        logging.getLogger(__name__).warning("%s", printable(notice))
+        notify(notice)
     penalty = "" if result.theta is None else f" at theta {result.theta:.3g}"
     say(
         f"Estimated {result.trials['beta_estimated'].sum()} of {len(result.trials)} trials in "

@@ -1,6 +1,5 @@
 """robust-priors bids."""
 
-import logging
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,7 +8,7 @@ from cyclopts import Parameter
 
 from robust_priors.batch.modelling import Modelling
 from robust_priors.cli.options import ModellingFlags, Names, Switch
-from robust_priors.cli.terminal import printable, say
+from robust_priors.cli.terminal import say
 
 _SOME_RUNS_FAILED = 1
 
@@ -71,37 +70,25 @@ def bids(
     """
     from robust_priors.batch.bids import bids_betas
 
-    notices = logging.getLogger(bids_betas.__module__)
-    notices.addFilter(_escape)
-    try:
-        result = bids_betas(
-            bids_dir,
-            out_dir,
-            derivatives=derivatives,
-            participant_label=participant_label,
-            session_label=session_label,
-            task=task,
-            space=space,
-            mask=mask,
-            merge=merge,
-            skip_existing=skip_existing,
-            report=report,
-            n_jobs=n_jobs,
-            scheduler=scheduler,
-            name_flags=True,
-            **vars(modelling),
-        )
-    finally:
-        notices.removeFilter(_escape)
+    result = bids_betas(
+        bids_dir,
+        out_dir,
+        derivatives=derivatives,
+        participant_label=participant_label,
+        session_label=session_label,
+        task=task,
+        space=space,
+        mask=mask,
+        merge=merge,
+        skip_existing=skip_existing,
+        report=report,
+        n_jobs=n_jobs,
+        scheduler=scheduler,
+        **vars(modelling),
+    )
     skipped = Counter(result.skipped.values())
     say(
         f"{len(result.done)} run(s) done, {len(result.failed)} failed, {skipped['finished']} "
         f"already finished, {skipped['rest']} at rest."
     )
     return _SOME_RUNS_FAILED if result.failed else 0
-
-
-def _escape(record: logging.LogRecord) -> bool:
-    """Keep the control characters of a file's name or cells from the terminal."""
-    record.msg, record.args = printable(record.getMessage()), ()
-    return True

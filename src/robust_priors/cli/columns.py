@@ -1,21 +1,20 @@
 """From the flags about a table to the rows and columns that a command fits."""
 
-import logging
 from pathlib import Path
 
+from robust_priors._messages import notify
 from robust_priors.cli.options import Question, Reading
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.conventions import Conventions
 from robust_priors.tables.learning import Mentions
 from robust_priors.tables.usable import ColumnUse, Selection, usable_part, with_values
-from robust_priors.tables.voice import Voice
 
 __all__ = ["Selection", "read_cells", "select", "with_values"]
 
 
 def read_cells(path: Path, question: Question, reading: Reading) -> Cells:
     """Read the table that holds the target."""
-    stated = Conventions(voice=Voice.FLAGS, categorical=question.categorical or (), **vars(reading))
+    stated = Conventions(categorical=question.categorical or (), **vars(reading))
     return stated.read(path, [question.target])
 
 
@@ -33,9 +32,8 @@ def select(cells: Cells, question: Question, mentions: Mentions) -> Selection:
     )
     selection = usable_part(cells, use)
     if selection.groups and not question.groups:
-        logging.getLogger(__name__).warning(
-            "Left out column %r, which looks like an identifier. Its values are the groups: "
-            "each one's rows are held out together.",
-            selection.groups,
+        notify(
+            f"Left out column {selection.groups!r}, which looks like an identifier. Its "
+            "values are the groups: each one's rows are held out together."
         )
     return selection

@@ -9,7 +9,6 @@ from cyclopts import Group, Parameter, validators
 
 from robust_priors._messages import InputError
 from robust_priors.batch.modelling import Modelling
-from robust_priors.tables.voice import Voice
 
 TablePath: TypeAlias = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 Names: TypeAlias = Annotated[list[str] | None, Parameter(consume_multiple=True)]
@@ -49,7 +48,7 @@ class Reading:
         """Return the codes for missing in each of a table's columns."""
         from robust_priors.tables.conventions import missing_codes
 
-        return missing_codes(self.na, columns, Voice.FLAGS)
+        return missing_codes(self.na, columns)
 
     @property
     def conventions(self) -> dict[str, Any]:

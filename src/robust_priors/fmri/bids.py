@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from robust_priors._messages import InputError, listing
-from robust_priors.tables.voice import Voice
+from robust_priors._messages import InputError, argument, listing
 
 # Beside today's names, those of fMRIPrep's volumes before 1.2 and of its surfaces before 20.
 _VOLUME = re.compile(r"_bold(_space-[^_]+_preproc)?\.nii(\.gz)?$")
@@ -37,7 +36,7 @@ class BidsRun:
     raw: Path
     derivatives: Path
 
-    def inherited_timing(self, voice: Voice) -> tuple[dict[str, Any], list[str]]:
+    def inherited_timing(self) -> tuple[dict[str, Any], list[str]]:
         """Return the timing that the raw data and fMRIPrep's version tell, and any notice."""
         raw = _merged(_applicable(self.raw, self.folder, self.bold, "bold.json"))
         timing: dict[str, Any] = {
@@ -52,7 +51,7 @@ class BidsRun:
         return timing | {"SliceTimingCorrected": True}, [
             f"fMRIPrep {'.'.join(map(str, version))} aligned the slices to the middle of each scan "
             "without saying so. If it was told to ignore slice timing, give "
-            f"{voice.option('slice_time_ref', 0)}."
+            f"{argument('slice_time_ref', 0)}."
         ]
 
     @property
@@ -123,7 +122,6 @@ def find_runs(
     sessions: Collection[str] = (),
     task: str | None = None,
     space: str | None = None,
-    voice: Voice = Voice.KEYWORDS,
 ) -> list[BidsRun]:
     """List the runs of one space. Without `space`, fMRIPrep's usual one, or else the only one."""
     files = sorted(
@@ -135,7 +133,7 @@ def find_runs(
     )
     if not files:
         raise InputError(
-            f"{derivatives} holds no preprocessed BOLD runs. Give {voice.option('derivatives')} "
+            f"{derivatives} holds no preprocessed BOLD runs. Give {argument('derivatives')} "
             "the folder that does."
         )
     files = _having(files, "sub", participants)
@@ -143,7 +141,7 @@ def find_runs(
     files = _having(files, "task", [task] if task else [])
     spaces = {_label(path, "space") for path in files}
     if space is None and len(spaces) > 1 and _USUAL_SPACE not in spaces:
-        raise InputError(f"Give {voice.option('space')} one of {listing(sorted(spaces))}.")
+        raise InputError(f"Give {argument('space')} one of {listing(sorted(spaces))}.")
     name, *modifiers = (space or (_USUAL_SPACE if len(spaces) > 1 else spaces.pop())).split(":")
     files = _having(files, "space", [name])
     for modifier in modifiers:

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from robust_priors._messages import InputError
+from robust_priors._messages import InputError, argument
 from robust_priors.fmri.design import ScanClock
 from robust_priors.fmri.images import Scans
-from robust_priors.tables.voice import Voice
 
 # No fMRI run has a TR outside this range, in seconds. Above it, a header means milliseconds.
 _SHORTEST_T_R, _LONGEST_T_R = 0.01, 60.0
@@ -22,11 +21,10 @@ def scan_clock(
     t_r: float | None,
     slice_time_ref: float | None,
     sidecar: Mapping[str, Any],
-    voice: Voice,
 ) -> tuple[ScanClock, str]:
     """Return the clock, and the name of the source that gave its TR."""
     n_scans, header_t_r = len(scans.series), scans.header_t_r
-    remedy = f"Give {voice.option('t_r')} the TR in seconds."
+    remedy = f"Give {argument('t_r')} the TR in seconds."
     if t_r is None and "VolumeTiming" in sidecar:
         sidecar = _evenly_timed(sidecar)
     if header_t_r and header_t_r > _LONGEST_T_R:

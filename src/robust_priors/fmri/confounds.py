@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import InputError, listing, suggestion
+from robust_priors._messages import InputError, argument, listing, suggestion
 from robust_priors._typing import Flags, Floats
 from robust_priors.fmri.matrices import read_matrix
-from robust_priors.tables.voice import Voice
 
 # Names are compared in lower case without underscores, which also covers most of those that
 # fMRIPrep used before version 1.2.
@@ -44,7 +43,6 @@ def read_confounds(
     censor: Any,
     max_displacement: float | None,
     spoiled: Flags,
-    voice: Voice,
 ) -> Confounds:
     """Read a path, DataFrame or array. `columns` may hold wildcards, such as `a_comp_cor_0*`."""
     if isinstance(confounds, str | os.PathLike):
@@ -76,7 +74,7 @@ def read_confounds(
     if len(names) > _MANY_CONFOUNDS * np.count_nonzero(kept):
         notices.append(
             f"{len(names)} confounds use up much of the {np.count_nonzero(kept)} scans, "
-            f"so the betas are noisy. Give {voice.option('confound_columns')} fewer."
+            f"so the betas are noisy. Give {argument('confound_columns')} fewer."
         )
     return Confounds(_filled(values[:, chosen], names, kept), names, kept, notices)
 

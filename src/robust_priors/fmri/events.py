@@ -43,7 +43,7 @@ class Events:
 def read_events(events: Any, trials: Any) -> Events:
     """Read a path or DataFrame. `trials` chooses rows, as `trial_betas` describes."""
     if isinstance(events, str | os.PathLike):
-        table = read_table(Path(events), ["onset", "duration"], verbatim=None, voice=None)
+        table = read_table(Path(events), ["onset", "duration"], verbatim=None, has_options=False)
         table = replace(table, cells=table.cells.apply(_typed))
     else:
         cells = pd.DataFrame(events).rename(columns=str).reset_index(drop=True)
@@ -121,7 +121,7 @@ def _typed(column: pd.Series) -> pd.Series:
 
 def _seconds(table: Table, name: str) -> Floats:
     # No time within a run is written with a thousands separator.
-    cells = Cells(replace(table, has_flags=False), missing=(*_MISSING, "na"), has_thousands=False)
+    cells = Cells(replace(table, has_options=False), missing=(*_MISSING, "na"), has_thousands=False)
     return cells.numbers(table.find(name))
 
 

@@ -1,11 +1,10 @@
 """`trial_betas`: from scans and events to single-trial betas."""
 
-import logging
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
-from robust_priors._messages import InputError
+from robust_priors._messages import InputError, notify
 from robust_priors.fmri.estimation import Method, Noise
 from robust_priors.fmri.fitting import Choices, Units
 from robust_priors.fmri.participant import participant_betas
@@ -110,5 +109,5 @@ def trial_betas(
         listed=listed, n_jobs=n_jobs,
     )  # fmt: skip
     for notice in result.notices:
-        logging.getLogger(__name__).warning(notice)
+        notify(notice)
     return result

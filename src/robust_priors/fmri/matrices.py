@@ -1,6 +1,5 @@
 """Text files with one row of numbers for each scan: series and confounds."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from robust_priors._messages import InputError
+from robust_priors._messages import InputError, notify
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.delimited import read_delimited
 from robust_priors.tables.reader import read_bytes
@@ -19,13 +18,11 @@ TEXT_SUFFIXES = (".tsv", ".csv", ".txt", ".1d", ".par")
 _MISSING = frozenset({"n/a", "na", "nan", "-nan", "null", "none", "#n/a"})
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?inf", re.IGNORECASE)
 
-_log = logging.getLogger(__name__)
-
 
 def read_matrix(path: Path) -> pd.DataFrame:
     """Read a file that may be gzipped, and may lack a header, as motion estimates often do."""
     source, data = read_bytes(path)
-    table = read_delimited(data, source, Expected((), voice=None), _is_header)
+    table = read_delimited(data, source, Expected((), has_options=False), _is_header)
     # Unnamed columns are row numbers, or follow a trailing separator.
     named = [name != "" and not str(name).startswith("Unnamed: ") for name in table.cells.columns]
     # A line of nothing but separators is a scan, unlike a blank one.
@@ -37,12 +34,12 @@ def read_matrix(path: Path) -> pd.DataFrame:
     for position, (name, column) in enumerate(frame.items()):
         if not holds_numbers(column):
             place = "{source}, column {name!r}, scan {row}"
-            alone = replace(table, cells=column.to_frame(), has_flags=False, place=place)
+            alone = replace(table, cells=column.to_frame(), has_options=False, place=place)
             numbers = Cells(alone, missing=_MISSING, has_thousands=False).numbers(name)
             frame.isetitem(position, numbers)
     numbered = all(isinstance(name, str) for name in frame) and _are_labels(list(frame))
     if numbered and {dtype.kind for dtype in frame.dtypes} == {"i"}:
-        _log.warning("Took the first row of %s for names. If it is a scan, add a header.", path)
+        notify(f"Took the first row of {path} for names. If it is a scan, add a header.")
     return frame
 
 

@@ -20,7 +20,6 @@ from robust_priors.fmri.images import Layout, Scans, read_scans
 from robust_priors.fmri.noise import Variances
 from robust_priors.fmri.scaling import Scaling, bright_voxels, resolve_scaling
 from robust_priors.fmri.sources import Source
-from robust_priors.tables.voice import Voice
 
 # With less than this share of its response's sum of squares in the kept scans, a trial's beta is
 # over four times as noisy as it would have been.
@@ -36,7 +35,6 @@ class Preparation:
     high_pass: float | None
     slice_time_ref: float | None
     scaling: Scaling
-    voice: Voice = Voice.KEYWORDS
 
 
 @dataclass(frozen=True)
@@ -62,13 +60,11 @@ class Run:
         """Read what goes with the scans. A later run samples the first one's `voxels`."""
         series, events = scans.series, read_events(source.events, source.trials)
         check_size(len(series), len(events.onsets))
-        clock, t_r_source = scan_clock(
-            scans, source.t_r, how.slice_time_ref, source.sidecar(), how.voice
-        )
+        clock, t_r_source = scan_clock(scans, source.t_r, how.slice_time_ref, source.sidecar())
         check_overrun(events, clock, t_r_source)
         confounds = read_confounds(
             source.confounds, len(series), columns=how.confound_columns, censor=source.censor,
-            max_displacement=how.max_displacement, spoiled=spoiled_scans(series), voice=how.voice,
+            max_displacement=how.max_displacement, spoiled=spoiled_scans(series),
         )  # fmt: skip
         kept = confounds.kept
         if voxels is None:

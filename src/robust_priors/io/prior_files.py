@@ -25,7 +25,7 @@ def read_prior_file(path: Path) -> Published:
     """Read a saved model or a table."""
     if is_model_file(path):
         return _from_model(path)
-    return read_published(Cells(read_table(path, ["name", "coef"])))
+    return read_published(Cells(read_table(path, ["name", "coef"], has_options=False)))
 
 
 def restated_score(score: Published, encoding: Encoding, target: Target) -> Published:

@@ -1,6 +1,5 @@
 """Interpreting a table's cells as numbers, dates or labels."""
 
-import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import InputError, listing
+from robust_priors._messages import InputError, argument, in_command, listing, notify
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.tables import dates, numerals
 from robust_priors.tables.decimals import DecimalEvidence
@@ -29,7 +28,6 @@ from robust_priors.tables.table import (
     holds_numbers,
     holds_times,
 )
-from robust_priors.tables.voice import Voice
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
 
@@ -180,19 +178,18 @@ class Cells:
         if name not in self.table.verbatim and (
             kept := list(filter(is_missing_mark, self._labels(name)))
         ):
-            logging.getLogger(__name__).warning(
-                "In %r, read %s as a level. If it marks a gap, empty those cells.",
-                name,
-                listing(kept),
+            notify(
+                f"In {name!r}, read {listing(kept)} as a level. If it marks a gap, empty "
+                "those cells."
             )
         pairs = [
             f"{one!r} as {label!r}" for one, label in self._labels(name).items() if one != label
         ]
         if pairs:
-            logging.getLogger(__name__).warning(
-                "In %r, read %s. If they differ, %s.",
-                name, listing(pairs, quoted=False), self._levels_remedy,
-            )  # fmt: skip
+            notify(
+                f"In {name!r}, read {listing(pairs, quoted=False)}. If they differ, "
+                f"{self._levels_remedy}."
+            )
 
     def require(self, name: str, holds: Flags, problem: str) -> None:
         """Raise for the first cell of a column where `holds` is false."""
@@ -226,17 +223,17 @@ class Cells:
 
     @property
     def _levels_remedy(self) -> str:
-        if self.table.has_flags:
-            return f"name the column in {self.table.voice.option('categorical')}"
+        if self.table.has_options:
+            return f"name the column in {argument('categorical')}"
         return "make it a category"
 
     def _settled_by(self, kind: str, option: str, *values: object) -> str:
         """Say what answers a question about a column that is to hold a `kind` of value."""
-        spelled = self.table.voice.option(option, *values)
-        if self.table.has_flags:
+        spelled = argument(option, *values)
+        if self.table.has_options:
             return f"Say {spelled}"
-        hint = f" (read_table does, given {spelled})" * (self.table.voice is Voice.KEYWORDS)
-        return f"Convert the column to {kind} first{hint}"
+        remedy = f"Convert the column to {kind} first"
+        return in_command(remedy) or f"{remedy} (read_table does, given {spelled})"
 
     def _values(self, name: str) -> "pd.Series[str]":
         """Return the spellings in a column of numbers or dates, apart from the marks of gaps."""
@@ -288,8 +285,8 @@ class Cells:
             return text.map(answer_key) == "yes"
         text = numerals.bare(text)
         remedy = None
-        if self.table.has_flags:
-            na = self.table.voice.option("na")
+        if self.table.has_options:
+            na = argument("na")
             remedy = f"Correct it, name it in {na} if it marks a gap, or {self._levels_remedy}"
         self.refuse(name, ~numerals.looks_numeric(text), "is not a number", remedy)
         comma = self._has_decimal_comma(name, text)
@@ -315,7 +312,7 @@ class Cells:
             return lean > 0
         mark = decimals.shown or self.earlier_decimal or decimals.likely
         if mark is None:
-            asks = self.table.has_flags and decimals.may_group_by_points(text)
+            asks = self.table.has_options and decimals.may_group_by_points(text)
             self.refuse(name, commas | (points & asks), "may be a fraction or thousands", remedy)
         return mark == ","
 
@@ -346,7 +343,5 @@ class Cells:
             remedy = self._settled_by("dates", "earliest_year", 1925) + ", for example"
             self.refuse(name, years >= 0, "may lie in either of two centuries", remedy)
         read = century + (years - century) % 100
-        logging.getLogger(__name__).warning(
-            "Read the two-digit years of %r as %d to %d.", name, read.min(), read.max()
-        )
+        notify(f"Read the two-digit years of {name!r} as {read.min()} to {read.max()}.")
         return century

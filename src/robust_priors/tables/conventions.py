@@ -10,19 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from robust_priors._messages import InputError, check_choice, suggestion
+from robust_priors._messages import InputError, argument, check_choice, suggestion
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.features import ColumnNames
 from robust_priors.tables.reader import read_table
 from robust_priors.tables.table import Mark
-from robust_priors.tables.voice import Voice
 
 
 @dataclass(frozen=True, kw_only=True)
 class Conventions:
     """The answers to what a file's cells may leave open. `read_table` describes each."""
 
-    voice: Voice
     encoding: str | None = None
     decimal: Mark | None = None
     day_first: bool | None = None
@@ -40,25 +38,20 @@ class Conventions:
     def read(self, path: Path, names: Collection[str]) -> Cells:
         """Read the table whose header holds `names`."""
         table = read_table(
-            path,
-            names,
-            encoding=self.encoding,
-            decimal=self.decimal,
-            verbatim=self.categorical,
-            voice=self.voice,
+            path, names, encoding=self.encoding, decimal=self.decimal, verbatim=self.categorical
         )
-        na = missing_codes(self.na, list(table.cells.columns), self.voice)
+        na = missing_codes(self.na, list(table.cells.columns))
         return Cells(table, self.decimal, self.day_first, self.earliest_year, na)
 
 
-def missing_codes(na: Any, columns: Sequence[str], voice: Voice) -> dict[str, list[str]]:
+def missing_codes(na: Any, columns: Sequence[str]) -> dict[str, list[str]]:
     """Return each column's codes for missing, given as CODE, as COLUMN=CODE, or by column."""
     names, by_column = ColumnNames(columns), defaultdict(list)
     for entry in as_words(na):
         position, code = names.split(entry) or (0, None)
         if code is None and re.match(r"\w.*=", entry):
             hint = suggestion(entry.partition("=")[0], columns)
-            raise InputError(f"{voice.option('na', [entry])} names no column. {hint}")
+            raise InputError(f"{argument('na', [entry])} names no column. {hint}")
         for name in columns if code is None else [columns[position]]:
             by_column[name].append(entry if code is None else code)
     return dict(by_column)

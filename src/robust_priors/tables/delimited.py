@@ -3,7 +3,6 @@
 import csv
 import io
 import itertools
-import logging
 import re
 import warnings
 from collections.abc import Callable, Collection, Sequence
@@ -13,7 +12,7 @@ from typing import Any
 import chardet
 import pandas as pd
 
-from robust_priors._messages import InputError
+from robust_priors._messages import InputError, argument, notify
 from robust_priors.tables import limits
 from robust_priors.tables.layout import HEADER_SEARCH_ROWS, count_names, header_row
 from robust_priors.tables.numerals import bare, comma_lean, option_lists, shows_point
@@ -82,8 +81,8 @@ def read_delimited(
             # A row of nothing but NA is data, unlike a blank one, so it must stay text.
             cells = _parse(text, decimal, expected, [""])
     except (UnicodeError, LookupError) as error:
-        voice = expected.voice
-        remedy = f"Name its encoding in {voice.option('encoding')}" if voice else "Save it as UTF-8"
+        remedy = f"Name its encoding in {argument('encoding')}"
+        remedy = remedy if expected.has_options else "Save it as UTF-8"
         raise InputError(f"Cannot read {source}: {error}. {remedy}.") from error
     except csv.Error as error:
         raise InputError(f"Cannot read {source} as a table: {error}.") from error
@@ -188,7 +187,7 @@ def _parse(text: _Text, decimal: str, expected: Expected, empty: list[str]) -> p
         labels[-1] = ""
     cells.columns, cells.index = pd.Index(labels), cells.index + text.header + 1 + text.named
     if row_names:
-        logging.getLogger(__name__).warning("Took each row's first cell for its name, as R does.")
+        notify("Took each row's first cell for its name, as R does.")
     return cells.iloc[:, 1:] if row_names else cells
 
 

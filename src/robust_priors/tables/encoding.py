@@ -1,6 +1,5 @@
 """How a table becomes a model's numbers: learned at fit, saved, and repeated at predict."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import RangeWarning, argument, listing
+from robust_priors._messages import RangeWarning, argument, listing, warn
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.tables import limits
 from robust_priors.tables.cells import Cells
@@ -139,11 +138,10 @@ def _fill_levels(indicators: Floats, cells: Cells, name: str, column: Column, un
         )
         cells.refuse(name, unknown, "is a level that the model has not seen", remedy)
     elif unknown.any():
-        warnings.warn(
+        warn(
             f"Column {name!r} holds levels that the model has not seen, taken as empty cells: "
             f"{listing(spellings.text[unknown])}.",
             RangeWarning,
-            stacklevel=2,
         )
     # The code -1 of an empty cell picks the last entry.
     by_row = np.append(positions.fillna(-1), -1).astype(np.int16)[spellings.codes]

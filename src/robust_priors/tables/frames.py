@@ -41,7 +41,7 @@ def frame_table(frame: pd.DataFrame, source: str = "X", rows: Any = None) -> Tab
     cells = pd.DataFrame(
         {name: typed_or_text(column) for name, column in frame.items()}, copy=False
     )
-    return Table(source, cells, verbatim=declared_levels(frame), has_flags=False)
+    return Table(source, cells, verbatim=declared_levels(frame), has_options=False)
 
 
 def declared_levels(frame: pd.DataFrame) -> dict[str, list[str]]:

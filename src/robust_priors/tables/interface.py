@@ -1,6 +1,5 @@
 """`read_table`: a file as a data frame, to which an estimator fits the command's model."""
 
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import InputError, check_choice
+from robust_priors._messages import InputError, argument, check_choice, notify
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.conventions import Conventions, as_words
 from robust_priors.tables.dates import as_times
@@ -18,12 +17,9 @@ from robust_priors.tables.scales import off_the_scale
 from robust_priors.tables.table import Mark, holds_times
 from robust_priors.tables.target import doubt_about_order, read_events, read_target, with_order
 from robust_priors.tables.usable import ColumnUse, usable_part
-from robust_priors.tables.voice import Voice
 
 # Floats hold every whole number below this one.
 _EXACT_WHOLE = 2.0**53
-
-_notices = logging.getLogger(__name__)
 
 
 def read_table(
@@ -111,7 +107,6 @@ def read_table(
     check_choice("missing", missing, ["impute", "drop", "error"])
     _check_outcome(target, event, positive, order)
     stated = Conventions(
-        voice=Voice.KEYWORDS,
         encoding=encoding,
         decimal=decimal,
         day_first=day_first,
@@ -192,15 +187,14 @@ def _target(cells: Cells, name: str, positive: str | None, order: Sequence[str])
         ranked = with_order(cells, read_target(cells, name, classify=True, positive=None), order)
         return pd.Categorical.from_codes(ranked.values, ranked.classes, ordered=True)
     if doubt := doubt_about_order(cells, name):
-        _notices.warning("%s", doubt)
+        notify(doubt)
     values = _values(cells, name)
     classes = cells.in_code_order(name, values.unique()) if cells.kind(name) == "text" else []
     if len(classes) == 2 and classes != sorted(classes):
-        _notices.warning(
-            "A classifier sorts its classes, so its coefficients will be for %r, where the "
-            "command's are for %r. To model the latter, say %s.",
-            *classes,
-            Voice.KEYWORDS.option("positive", classes[1]),
+        notify(
+            f"A classifier sorts its classes, so its coefficients will be for {classes[0]!r}, "
+            f"where the command's are for {classes[1]!r}. To model the latter, say "
+            f"{argument('positive', classes[1])}."
         )
     return values
 
@@ -209,11 +203,10 @@ def _index(cells: Cells, subject: str | None) -> pd.Index:
     """Hold a subject's identifier in the index, where no estimator takes it for a predictor."""
     if subject is None:
         return pd.RangeIndex(len(cells.table.cells))
-    _notices.warning(
-        "Column %r looks like an identifier, and became the index. To hold each one's rows out "
-        "together, fit with groups=X.index, or say %s both here and to fit.",
-        subject,
-        Voice.KEYWORDS.option("groups", subject),
+    notify(
+        f"Column {subject!r} looks like an identifier, and became the index. To hold each "
+        "one's rows out together, fit with groups=X.index, or say "
+        f"{argument('groups', subject)} both here and to fit."
     )
     return pd.Index(_subjects(cells, subject), name=subject)
 

@@ -1,13 +1,12 @@
 """Which spellings of a label are the same label, and which are no label at all."""
 
-import logging
 import re
 import string
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from robust_priors._messages import listing
+from robust_priors._messages import listing, notify
 
 DASHES = frozenset({"-", "--", "\N{EN DASH}", "\N{EM DASH}"})
 # Spellings of an empty cell, in lower case, with those of SPSS, Stata and SAS. "None" is left out:
@@ -26,8 +25,6 @@ _SYNONYMS = {"y": "yes", "true": "yes", "n": "no", "false": "no"}
 # These join in only where a column holds nothing but answers. Elsewhere F and N are two codes.
 _INITIALS = {"t": "yes", "f": "no"}
 _DIGITS = {"1": "yes", "0": "no"}
-
-_notices = logging.getLogger(__name__)
 
 
 def label_key(label: object) -> str:
@@ -64,7 +61,7 @@ def number_key(label: object) -> str:
 def report_lone_labels(name: str, labels: Collection[object]) -> None:
     """Point out the labels that a single row holds: slips of the keyboard look like that."""
     if len(labels):
-        _notices.warning("In %r, only one row holds %s. Check the spelling.", name, listing(labels))
+        notify(f"In {name!r}, only one row holds {listing(labels)}. Check the spelling.")
 
 
 def level_matcher(levels: Sequence[str]) -> Callable[[object], int | None]:

@@ -1,6 +1,5 @@
 """Finding the data on a sheet: under its header, and apart from blank rows, units and totals."""
 
-import logging
 import re
 import unicodedata
 from collections import Counter
@@ -9,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import InputError, listing
+from robust_priors._messages import InputError, listing, notify
 from robust_priors.tables.labels import DASHES, is_missing_mark, label_key
 from robust_priors.tables.names import name_key
 from robust_priors.tables.table import UNCALCULATED, Expected, holds_numbers, typed_or_text
@@ -22,8 +21,6 @@ _STARTS_AS_NUMBER = re.compile(r"\W*\d")
 _IMPORT_ID = '{"ImportId"'
 # A mean or median that someone has rounded lies within this share of its column's range.
 _ROUNDED = 0.02
-
-_notices = logging.getLogger(__name__)
 
 
 def header_row(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int:
@@ -81,7 +78,7 @@ def _without_blank_rows(cells: pd.DataFrame) -> pd.DataFrame:
         # With one column, a blank line is how an empty cell looks.
         return cells[before_the_end]
     if len(skipped := cells.index[before_the_end & ~filled]):
-        _notices.warning("Skipped blank %s.", row_listing(skipped))
+        notify(f"Skipped blank {row_listing(skipped)}.")
     return cells[filled]
 
 
@@ -104,7 +101,7 @@ def _without_totals(cells: pd.DataFrame, expected: Expected) -> pd.DataFrame:
         if repeating and expected.verbatim is not None and expected.is_verbatim(name):
             continue
         if not repeating or _sums_up(row.dropna().drop(name), cells.iloc[:end]):
-            _notices.warning("Skipped row %d, %r, which sums up the others.", number, row[name])
+            notify(f"Skipped row {number}, {row[name]!r}, which sums up the others.")
             skipped.append(number)
     return cells.drop(skipped) if skipped else cells
 
@@ -142,7 +139,7 @@ def _without_subheadings(cells: pd.DataFrame) -> pd.DataFrame:
     ]
     if imported:
         rows = cells.index[: imported[0] + 1]
-        _notices.warning("Skipped the survey's questions in %s.", row_listing(rows))
+        notify(f"Skipped the survey's questions in {row_listing(rows)}.")
         return cells.iloc[len(rows) :]
     if len(cells) < 2:
         return cells
@@ -159,7 +156,7 @@ def _without_subheadings(cells: pd.DataFrame) -> pd.DataFrame:
             return cells
     if above_numbers + first.isin(DASHES).sum() < 2:
         return cells
-    _notices.warning("Skipped row %d, which holds units: %s.", cells.index[0], listing(first))
+    notify(f"Skipped row {cells.index[0]}, which holds units: {listing(first)}.")
     return cells.iloc[1:]
 
 

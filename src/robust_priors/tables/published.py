@@ -187,7 +187,7 @@ def _columns(cells: Cells, spelled: dict[Any, str], ratio: str) -> list[Floats]:
                 cells.require(
                     spelled[heading], ~unread.to_numpy(bool), "is no interval such as 1.2 to 3.4"
                 )
-    plain = Cells(replace(cells.table, cells=frame, has_flags=False))
+    plain = Cells(replace(cells.table, cells=frame, has_options=False))
     columns = [
         plain.numbers(spelled[heading]) if heading in spelled else np.full(len(frame), np.nan)
         for heading in ("coef", ratio, "se", "lower", "upper", "per")

@@ -39,8 +39,7 @@ def read_table(path: Path, names: Collection[str], **known: Any) -> Table:
     cells = layout.tidy(table.cells, source, expected, laid_out=laid_out)
     stated = {name: () for name in cells.columns if expected.is_verbatim(name)}
     verbatim = stated | {layout.trimmed_name(name): v for name, v in table.verbatim.items()}
-    table = replace(table, cells=cells, verbatim=verbatim, has_flags=expected.voice is not None)
-    return replace(table, voice=expected.voice or table.voice)
+    return replace(table, cells=cells, verbatim=verbatim, has_options=expected.has_options)
 
 
 def read_bytes(path: Path) -> tuple[str, bytes]:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from robust_priors.tables.names import match_name, name_key
-from robust_priors.tables.voice import Voice
 
 Mark: TypeAlias = Literal[".", ","]
 
@@ -27,8 +26,7 @@ class Table:
     # The columns that are declared to hold levels, with any levels that their type lists.
     verbatim: Mapping[str, Collection[str]] = field(default_factory=dict)
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
-    has_flags: bool = True  # whether the user has options that settle how it is read
-    voice: Voice = Voice.KEYWORDS  # in which messages name those options
+    has_options: bool = True  # whether the user can state how it is spelled
     place: str = "{source}, row {row}, column {name!r}"
 
     def find(self, name: str) -> str:
@@ -47,7 +45,7 @@ class Expected:
     verbatim: Collection[str] | None = ()  # columns whose numbers stay text; None for all
     levels: Mapping[str, Collection[str]] = field(default_factory=dict)  # that a model knows
     percent_unit: float = 1.0  # what a workbook's 1% is read as
-    voice: Voice | None = Voice.FLAGS  # None if the user has no options for this file
+    has_options: bool = True  # False for a prior or events file, of which no option speaks
 
     def is_verbatim(self, name: str) -> bool:
         """Tell whether a column's cells are to stay as they are spelled."""

@@ -1,6 +1,5 @@
 """A table's target column: a quantity to regress on, or classes."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from robust_priors._messages import InputError, listing, suggestion
+from robust_priors._messages import InputError, argument, listing, notify, suggestion
 from robust_priors._typing import Floats, Indices
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.labels import answer_key, level_matcher, report_lone_labels
@@ -37,7 +36,7 @@ def read_target(cells: Cells, name: str, *, classify: bool | None, positive: str
         )
     if not classify:
         if positive is not None:
-            option = cells.table.voice.option("positive")
+            option = argument("positive")
             raise InputError(f"{option} names a class, but this is a regression.")
         return Target(name, cells.numbers(name))
 
@@ -63,7 +62,7 @@ def read_events(cells: Cells, name: str, positive: str | None) -> Floats:
                 f"{name!r} has no {positive!r}, and so no event. {suggestion(positive, labels)}"
             )
         return 1.0 * (codes == chosen)
-    option = cells.table.voice.option("positive")
+    option = argument("positive")
     keys = np.array([answer_key(label) for label in labels])
     if not set(keys) <= {"0", "1", "no", "yes"}:
         raise InputError(
@@ -84,8 +83,7 @@ def read_events(cells: Cells, name: str, positive: str | None) -> Floats:
 def with_order(cells: Cells, target: Target, order: Sequence[str] | None) -> Target:
     """Put the classes in the given order. Numbers and labelled codes have one of their own."""
     classes, name = np.asarray(target.classes), target.name
-    voice = cells.table.voice
-    option = voice.option("order")
+    option = argument("order")
     if not order:
         if cells.kind(name) == "text" and not cells.codes(name):
             raise InputError(
@@ -102,15 +100,13 @@ def with_order(cells: Cells, target: Target, order: Sequence[str] | None) -> Tar
     if lacking := [str(label) for position, label in enumerate(classes) if position not in ranking]:
         raise InputError(
             f"{option} leaves out {listing(lacking)}, which {name!r} holds. List every grade, and "
-            f"name any other answer in {voice.option('na')}."
+            f"name any other answer in {argument('na')}."
         )
     if len(ranking) > len(classes):
         raise InputError(f"{option} names a class of {name!r} twice.")
     if None in found:
         absent = [label for label, position in zip(order, found, strict=True) if position is None]
-        logging.getLogger(__name__).warning(
-            "No row of %r is %s, so the model lacks it.", name, listing(absent)
-        )
+        notify(f"No row of {name!r} is {listing(absent)}, so the model lacks it.")
     return Target(name, np.argsort(ranking)[target.values], classes[ranking])
 
 
@@ -118,12 +114,11 @@ def doubt_about_order(cells: Cells, name: str) -> str | None:
     """Ask about any labelled codes that would be taken for the highest or lowest grade."""
     if not (doubted := off_the_scale(cells, name)):
         return None
-    voice = cells.table.voice
     shown = listing((f"{code} ({label})" for code, label in doubted.items()), quoted=False)
     return (
         f"{name!r} holds {shown}, which may be no grade of its scale. To drop those rows, say "
-        f"{voice.option('na', [f'{name}={code}' for code in doubted])}. To keep them, list all the "
-        f"classes in {voice.option('order')}, from lowest up."
+        f"{argument('na', [f'{name}={code}' for code in doubted])}. To keep them, list all the "
+        f"classes in {argument('order')}, from lowest up."
     )
 
 

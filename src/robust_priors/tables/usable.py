@@ -8,13 +8,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import InputError, listing
+from robust_priors._messages import InputError, argument, listing, notify
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.labels import report_lone_labels
 from robust_priors.tables.layout import row_listing
 from robust_priors.tables.subjects import is_identifier, subject_columns
-
-_notices = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +43,7 @@ def usable_part(cells: Cells, use: ColumnUse) -> Selection:
     needed = [find(name) for name in (use.target, *use.required) if name]
     aside = [find(name) for name in (use.sample_weight, use.groups) if name]
     if dropped := list(map(find, use.drop)):
-        _notices.info("Left out %s, as asked.", listing(dropped))
+        notify(f"Left out {listing(dropped)}, as asked.", logging.INFO)
     for name in needed:
         cells = with_values(cells, name)
 
@@ -60,7 +58,7 @@ def usable_part(cells: Cells, use: ColumnUse) -> Selection:
         if name not in kept and (
             flaw := _flaw(cells, name, is_subject=name in subjects, fitting=bool(target))
         ):
-            _notices.warning("Left out column %r, which %s.", name, flaw)
+            notify(f"Left out column {name!r}, which {flaw}.")
             continue
         predictors.append(name)
     if use.missing != "impute" and predictors:
@@ -89,10 +87,10 @@ def _flaw(cells: Cells, name: str, *, is_subject: bool, fitting: bool) -> str | 
     elif labels := cells.table.value_labels.get(name):
         used = [f"{c:g} ({labels[c]})" for c in cells.column(name).dropna().unique() if c in labels]
         if used:
-            _notices.warning(
-                "In %r, %s count as numbers. Name any that marks a gap in %s.",
-                name, listing(used, quoted=False), cells.table.voice.option("na"),
-            )  # fmt: skip
+            notify(
+                f"In {name!r}, {listing(used, quoted=False)} count as numbers. Name any that "
+                f"marks a gap in {argument('na')}."
+            )
     return None
 
 
@@ -102,7 +100,7 @@ def _complete(cells: Cells, predictors: Sequence[str], missing: str) -> Cells:
         row, column = np.argwhere(gaps)[0]
         raise InputError(
             f"{cells.table.source}, row {gaps.index[row]}, column {predictors[column]!r} is empty. "
-            f"Fill it in, or use {cells.table.voice.option('missing', 'impute', 'drop')}."
+            f"Fill it in, or use {argument('missing', 'impute', 'drop')}."
         )
     return _without(cells, gaps.any(axis=1), "an empty cell")
 
@@ -113,5 +111,5 @@ def _without(cells: Cells, dropped: "pd.Series[bool]", reason: str) -> Cells:
     if not dropped.any():
         return cells
     rows = dropped.index[dropped]
-    _notices.warning("Dropped %d row(s) with %s (%s).", len(rows), reason, row_listing(rows))
+    notify(f"Dropped {len(rows)} row(s) with {reason} ({row_listing(rows)}).")
     return cells.without(dropped)

@@ -1,7 +1,6 @@
 """Reading the cells of an xlsx workbook as they are shown."""
 
 import io
-import logging
 import re
 import warnings
 import zipfile
@@ -14,7 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import InputError, require
+from robust_priors._messages import InputError, notify, require
 from robust_priors.tables import layout, limits
 from robust_priors.tables.table import UNCALCULATED, Expected, Table
 
@@ -36,7 +35,7 @@ def read_workbook(data: bytes, source: str, expected: Expected) -> Table:
     ranks = [(count and sheet.visible, count) for sheet, count in zip(sheets, counts, strict=True)]
     best = ranks.index(max(ranks))
     if counts.count(counts[best]) > 1 or not sheets[best].visible:
-        logging.getLogger(__name__).warning("Read only sheet %r of %r.", sheets[best].title, source)
+        notify(f"Read only sheet {sheets[best].title!r} of {source!r}.")
     return Table(source, tables[best])
 
 
