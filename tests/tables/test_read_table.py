@@ -204,3 +204,19 @@ def test_a_prior_file_is_asked_nothing_that_no_flag_answers(run):
     flags = "--target", "y", "--prior", "prior.csv", "--theta", "inf", "--json"
     printed = run("fit", as_file("x,y\n0,0\n1,2\n2,4\n"), *flags)
     assert json.loads(printed.out)["coef"] == {"x": 1.456}
+
+
+@pytest.mark.parametrize("spelling", ["{}", "P{}", "{:03d}"])
+def test_the_index_names_the_groups_of_the_commands_model(run, tmp_path, spelling):
+    rng = np.random.default_rng(0)
+    ids = rng.permutation(np.repeat(np.arange(1, 21), 3))
+    table = pd.DataFrame(rng.normal(size=(60, 3)).round(2), columns=["a", "b", "y"])
+    table = table.assign(y=table["y"] + table["a"], patient=list(map(spelling.format, ids)))
+    table.to_csv(path := tmp_path / "visits.csv", index=False)
+    record = json.loads(run("fit", path, "--target", "y", "--json").out)
+    X = read_table(path, "y")
+    y = X.pop("y")
+    model = PriorRegressor(missing="impute").fit(X, y, groups="patient")
+    assert model.roles_ == {"groups": "patient"}
+    assert_allclose(model.coef_, list(record["coef"].values()), rtol=1e-10)
+    assert_allclose(model.fit(X, y).coef_, list(record["coef"].values()), rtol=1e-10)

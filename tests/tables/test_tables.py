@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from robust_priors.tables.cells import Cells
-from robust_priors.tables.reader import read_table
+from robust_priors.tables.reader import read_file
 
 CLEAN = pd.read_csv(Path(__file__).parents[1] / "data/clinic.csv").rename(columns={"age": "âge"})
 DATES = pd.to_datetime(CLEAN["visit"])
@@ -126,7 +126,7 @@ def test_an_unreadable_table_names_the_cause(fit, content, message):
 )
 def test_numbers(tmp_path, content, conventions, expected):
     (tmp_path / "t.csv").write_text(content, encoding="utf-8")
-    cells = Cells(read_table(tmp_path / "t.csv", ["price"], **conventions), **conventions)
+    cells = Cells(read_file(tmp_path / "t.csv", ["price"], **conventions), **conventions)
     np.testing.assert_array_equal(cells.numbers("price"), expected)
 
 
@@ -135,7 +135,7 @@ def test_an_accent_in_the_last_of_many_rows(tmp_path, encoding):
     (tmp_path / "t.csv").write_bytes(
         ("x,y\n" + "Bern,1\n" * 99_000 + "Zürich,2\n").encode(encoding)
     )
-    assert read_table(tmp_path / "t.csv", ["y"]).cells["x"].iloc[-1] == "Zürich"
+    assert read_file(tmp_path / "t.csv", ["y"]).cells["x"].iloc[-1] == "Zürich"
 
 
 @pytest.mark.parametrize(
@@ -199,14 +199,14 @@ def test_a_large_file_shows_its_decimal_mark_early(tmp_path, mark):
     rows = "".join(f"Smith, J;{i}.25;1.250;1,250\n" for i in range(1200))
     content = rows if mark == "." else rows.translate(str.maketrans(".,", ",."))
     (tmp_path / "t.csv").write_text("name;a;fraction;thousands\n" + content)
-    cells = Cells(read_table(tmp_path / "t.csv", ["a"]))
+    cells = Cells(read_file(tmp_path / "t.csv", ["a"]))
     assert [cells.numbers(name)[1] for name in ("a", "fraction", "thousands")] == [1.25, 1.25, 1250]
 
 
 def test_a_stray_comma_does_not_set_the_decimal_mark(tmp_path):
     content = "y\ta\tb\n1\t1.125\t1,2\n" + "1\t1.125\tx\n" * 20 + "1.5\t2.375\tx\n" * 30
     (tmp_path / "t.tsv").write_text(content)
-    assert Cells(read_table(tmp_path / "t.tsv", ["y"])).numbers("a")[0] == 1.125
+    assert Cells(read_file(tmp_path / "t.tsv", ["y"])).numbers("a")[0] == 1.125
 
 
 @pytest.mark.parametrize(

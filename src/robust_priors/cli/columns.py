@@ -7,9 +7,7 @@ from robust_priors.cli.options import Question, Reading
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.conventions import Conventions
 from robust_priors.tables.learning import Mentions
-from robust_priors.tables.usable import ColumnUse, Selection, usable_part, with_values
-
-__all__ = ["Selection", "read_cells", "select", "with_values"]
+from robust_priors.tables.usable import ColumnUse, Selection, usable_part
 
 
 def read_cells(path: Path, question: Question, reading: Reading) -> Cells:

@@ -12,7 +12,7 @@ from robust_priors.cli.terminal import say, show_table
 from robust_priors.cli.tuning import Tuning
 
 if TYPE_CHECKING:
-    from robust_priors.cli.training import Training
+    from robust_priors.cli.training import PreparedTable
     from robust_priors.estimators.data import Data
 
 # Testing takes ten more fits, which on a larger table are no longer done at once.
@@ -71,7 +71,7 @@ def fit(
         _describe(model, training)
 
 
-def _record(model: Any, training: "Training") -> dict[str, Any]:
+def _record(model: Any, training: "PreparedTable") -> dict[str, Any]:
     outcome, names = training.data.outcome, training.encoding.feature_names
     classes, many = getattr(outcome, "classes", None), model.coef_.size > len(names)
 
@@ -106,7 +106,7 @@ def _record(model: Any, training: "Training") -> dict[str, Any]:
     return record | {key: by_column(summary[key].to_numpy()) for key in ("sd", "lower", "upper")}
 
 
-def _describe(model: Any, training: "Training") -> None:
+def _describe(model: Any, training: "PreparedTable") -> None:
     from robust_priors.report import wording
 
     data = training.data.settled()

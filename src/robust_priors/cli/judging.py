@@ -8,7 +8,7 @@ import numpy as np
 
 from robust_priors._messages import InputError, listing, notify, recorded_notices
 from robust_priors._typing import Indices
-from robust_priors.cli.columns import read_cells, with_values
+from robust_priors.cli.columns import read_cells
 from robust_priors.cli.new_rows import new_roles, predictable, read_new_rows
 from robust_priors.cli.options import Question, Reading
 from robust_priors.cli.outcome import read_outcome, with_family
@@ -26,6 +26,7 @@ from robust_priors.tables.labels import level_matcher
 from robust_priors.tables.learning import Mentions, learn_encoding
 from robust_priors.tables.names import name_key
 from robust_priors.tables.subjects import subject_columns
+from robust_priors.tables.usable import with_values
 
 
 def judge(

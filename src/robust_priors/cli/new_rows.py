@@ -15,16 +15,17 @@ from robust_priors.estimators.notices import report_gaps
 from robust_priors.estimators.predictors import encoding_of
 from robust_priors.estimators.roles import Roles
 from robust_priors.tables.cells import Cells
+from robust_priors.tables.conventions import missing_codes
 from robust_priors.tables.encoding import Encoded
 from robust_priors.tables.labels import level_matcher
-from robust_priors.tables.reader import read_table
+from robust_priors.tables.reader import read_file
 
 
 def read_new_rows(path: Path, model: Any, reading: Reading, others: Iterable[str | None]) -> Cells:
     """Read a table that has the model's columns and some `others`."""
     encoding = encoding_of(model)
     levels = {column.name: column.levels for column in encoding.columns if column.kind == "text"}
-    table = read_table(
+    table = read_file(
         path,
         [*encoding.names, *filter(None, others)],
         encoding=reading.encoding,
@@ -34,8 +35,8 @@ def read_new_rows(path: Path, model: Any, reading: Reading, others: Iterable[str
         levels=levels,
         percent_unit=encoding.percent_unit,
     )
-    codes = reading.codes(list(table.cells.columns))
-    return encoding.cells(table, codes, **reading.conventions)
+    stated = {key: getattr(reading, key) for key in ("decimal", "day_first", "earliest_year")}
+    return encoding.cells(table, missing_codes(reading.na, list(table.cells.columns)), **stated)
 
 
 def new_roles(cells: Cells, model: Any, question: Question, others: dict[str, Any]) -> Roles:

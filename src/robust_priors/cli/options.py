@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from cyclopts import Group, Parameter, validators
 
@@ -43,17 +43,6 @@ class Reading:
     day_first: bool | None = None
     earliest_year: Annotated[int | None, Parameter(validator=validators.Number(gte=1000))] = None
     na: Names = None
-
-    def codes(self, columns: Sequence[str]) -> dict[str, list[str]]:
-        """Return the codes for missing in each of a table's columns."""
-        from robust_priors.tables.conventions import missing_codes
-
-        return missing_codes(self.na, columns)
-
-    @property
-    def conventions(self) -> dict[str, Any]:
-        """The arguments of `Cells` that the user states."""
-        return {key: getattr(self, key) for key in ("decimal", "day_first", "earliest_year")}
 
 
 @Parameter(name="*", group=Group("What to predict, and from what", sort_key=1))

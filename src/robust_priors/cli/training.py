@@ -31,7 +31,7 @@ _SIGNS = {"+": 1, "+1": 1, "1": 1, "-": -1, "-1": -1}
 
 
 @dataclass(frozen=True)
-class Training:
+class PreparedTable:
     """A table, ready to fit."""
 
     data: "Data"
@@ -43,7 +43,7 @@ class Training:
 
 def prepare(
     path: Path, question: Question, reading: Reading, named: Sequence[str] = ()
-) -> Training:
+) -> PreparedTable:
     """Read and encode a table. Other flags speak of the columns and levels `named`."""
     priors: list[Any] = [_read_prior(entry) for entry in question.prior or ()]
     signs = _directions(assignments("--direction", question.direction))
@@ -77,7 +77,7 @@ def prepare(
     sources = [file.name for file in question.prior_files]
     provenance = Provenance(Path(cells.table.source).name, target.name, len(data), (), sources)
     prior = priors[0] if len(priors) == 1 else priors or None
-    return Training(data, encoding, prior, settings, provenance)
+    return PreparedTable(data, encoding, prior, settings, provenance)
 
 
 def table_data(

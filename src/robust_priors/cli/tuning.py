@@ -11,7 +11,7 @@ from robust_priors.cli.options import Names, Seed, Switch, assignments
 from robust_priors.tables.names import match_name, name_key
 
 if TYPE_CHECKING:
-    from robust_priors.cli.training import Training
+    from robust_priors.cli.training import PreparedTable
 
 
 @Parameter(name="*", group=Group("The estimator", sort_key=2))
@@ -91,7 +91,7 @@ class Tuning:
     def _named_bounds(self) -> dict[str, str]:
         return assignments("--bounds", [entry for entry in self.bounds or () if "=" in entry])
 
-    def estimator(self, training: "Training", row_flags: list[str]) -> Any:
+    def estimator(self, training: "PreparedTable", row_flags: list[str]) -> Any:
         """Return the unfitted estimator that these flags and the table ask for.
 
         `row_flags` are the flags about roles that were given.
@@ -127,7 +127,7 @@ class Tuning:
             else "needs --bayes"
         )
 
-    def _parsed(self, training: "Training") -> dict[str, Any]:
+    def _parsed(self, training: "PreparedTable") -> dict[str, Any]:
         """Return the arguments that a flag spells otherwise than Python does."""
         parsed: dict[str, Any] = {}
         encoding = training.encoding

@@ -1,6 +1,6 @@
 """What goes with each row beside its predictors and outcome: weight, offset, group and stratum.
 
-Each role is given as an array or as the name of a column of X. A model remembers such names.
+Each role is given as an array or by the name of X's column or index. A model remembers such names.
 """
 
 from collections.abc import Collection, Mapping
@@ -19,7 +19,7 @@ from robust_priors.tables.encoding import Encoding
 from robust_priors.tables.features import ColumnNames
 from robust_priors.tables.frames import frame_table
 from robust_priors.tables.names import match_name
-from robust_priors.tables.table import holds_numbers
+from robust_priors.tables.subjects import subject_labels
 
 # An exposure is a column whose logarithm joins the offset. The command gives it.
 OFFSETS = ("offset", "exposure")
@@ -73,6 +73,9 @@ class Roles(NamedTuple):
             return cls(dict.fromkeys(given), given, kind)
         if not (given or memory.roles):
             return cls({}, {}, kind)
+        # A named index is a column that is held apart, as `read_table` holds an identifier.
+        if indexed := [name for name in X.index.names if isinstance(name, str) and name not in X]:
+            X = X.reset_index(indexed)
         header = list(map(str, X.columns))
         names = role_columns(header, given, {r: c for r, c in memory.roles.items() if r in wanted})
         values = {role: value for role, value in given.items() if role not in names}
@@ -91,8 +94,11 @@ class Roles(NamedTuple):
         """Read the columns of some roles. An empty cell of an offset becomes NaN."""
         values: dict[str, Any] = {}
         for role, name in columns.items():
-            if role in {"groups", "strata"}:
-                values[role] = _labels(cells, name, numeric=role == "groups")
+            if role == "groups":
+                values[role] = subject_labels(cells, name)
+                continue
+            if role == "strata":
+                values[role] = cells.labels(name).to_numpy(object)
                 continue
             numbers = cells.numbers(name)
             if role == "sample_weight":
@@ -121,15 +127,6 @@ class Roles(NamedTuple):
             if role in OFFSETS:
                 remedy = f"one: give {argument('offset')}{in_command(' or --exposure')}"
             raise InputError(f"This model was fitted with {noun}{where}, so it needs {remedy}.")
-
-
-def _labels(cells: Cells, name: str, *, numeric: bool) -> NDArray[Any]:
-    """Return a column's labels; if they may be `numeric`, as the numbers that Python would see."""
-    if numeric and holds_numbers(column := cells.column(name)) and column.notna().all():
-        return column.to_numpy()
-    # A row without an identifier is a subject of its own.
-    labels = cells.labels(name).astype(object)
-    return labels.fillna("(row " + labels.index.to_series().astype(str) + ")").to_numpy()
 
 
 def role_columns(

@@ -15,7 +15,7 @@ from robust_priors.fmri.design import ScanClock
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.labels import label_key
 from robust_priors.tables.names import name_key
-from robust_priors.tables.reader import read_table
+from robust_priors.tables.reader import read_file
 from robust_priors.tables.table import Table
 
 # A trial may start this many seconds after the run's end, if the scanner stopped first.
@@ -43,7 +43,7 @@ class Events:
 def read_events(events: Any, trials: Any) -> Events:
     """Read a path or DataFrame. `trials` chooses rows, as `trial_betas` describes."""
     if isinstance(events, str | os.PathLike):
-        table = read_table(Path(events), ["onset", "duration"], verbatim=None, has_options=False)
+        table = read_file(Path(events), ["onset", "duration"], verbatim=None, has_options=False)
         table = replace(table, cells=table.cells.apply(_typed))
     else:
         cells = pd.DataFrame(events).rename(columns=str).reset_index(drop=True)

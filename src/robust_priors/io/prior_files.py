@@ -11,7 +11,7 @@ from robust_priors.tables.cells import Cells
 from robust_priors.tables.encoding import Encoding
 from robust_priors.tables.labels import level_matcher
 from robust_priors.tables.published import Published, read_published
-from robust_priors.tables.reader import read_table
+from robust_priors.tables.reader import read_file
 from robust_priors.tables.target import Target
 
 
@@ -25,7 +25,7 @@ def read_prior_file(path: Path) -> Published:
     """Read a saved model or a table."""
     if is_model_file(path):
         return _from_model(path)
-    return read_published(Cells(read_table(path, ["name", "coef"], has_options=False)))
+    return read_published(Cells(read_file(path, ["name", "coef"], has_options=False)))
 
 
 def restated_score(score: Published, encoding: Encoding, target: Target) -> Published:

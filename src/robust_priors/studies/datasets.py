@@ -13,7 +13,7 @@ import pooch
 from robust_priors._messages import InputError
 from robust_priors._typing import Floats
 from robust_priors.tables.cells import Cells
-from robust_priors.tables.reader import read_table
+from robust_priors.tables.reader import read_file
 
 _AUTHORS = (
     "https://raw.githubusercontent.com/bobaseb/robust_priors_regression/"
@@ -100,7 +100,7 @@ def read_cancer(archive: Path) -> tuple[Floats, Floats]:
 
 def read_admissions(path: Path) -> pd.DataFrame:
     """Return the seven predictors and, last, the chance of admission."""
-    cells = Cells(read_table(path, _ADMISSIONS_COLUMNS))
+    cells = Cells(read_file(path, _ADMISSIONS_COLUMNS))
     columns = {name: cells.numbers(cells.table.find(name)) for name in _ADMISSIONS_COLUMNS}
     return pd.DataFrame(columns, dtype=np.float64)
 

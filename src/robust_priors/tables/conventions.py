@@ -13,7 +13,7 @@ import numpy as np
 from robust_priors._messages import InputError, argument, check_choice, suggestion
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.features import ColumnNames
-from robust_priors.tables.reader import read_table
+from robust_priors.tables.reader import read_file
 from robust_priors.tables.table import Mark
 
 
@@ -37,7 +37,7 @@ class Conventions:
 
     def read(self, path: Path, names: Collection[str]) -> Cells:
         """Read the table whose header holds `names`."""
-        table = read_table(
+        table = read_file(
             path, names, encoding=self.encoding, decimal=self.decimal, verbatim=self.categorical
         )
         na = missing_codes(self.na, list(table.cells.columns))

@@ -14,6 +14,7 @@ from robust_priors.tables.conventions import Conventions, as_words
 from robust_priors.tables.dates import as_times
 from robust_priors.tables.labels import level_matcher
 from robust_priors.tables.scales import off_the_scale
+from robust_priors.tables.subjects import subject_labels
 from robust_priors.tables.table import Mark, holds_times
 from robust_priors.tables.target import doubt_about_order, read_events, read_target, with_order
 from robust_priors.tables.usable import ColumnUse, usable_part
@@ -135,7 +136,7 @@ def read_table(
         given[find(target)] = _target(cells, find(target), label, as_words(order))
     if subject and groups:
         cells.require(subject, ~cells.gaps(subject).to_numpy(), "names no group")
-        given[subject] = _subjects(cells, subject)
+        given[subject] = subject_labels(cells, subject)
     shown = {*predictors, *map(find, roles)}
     columns = {
         name: given[name] if name in given else _values(cells, name)
@@ -204,19 +205,7 @@ def _index(cells: Cells, subject: str | None) -> pd.Index:
     if subject is None:
         return pd.RangeIndex(len(cells.table.cells))
     notify(
-        f"Column {subject!r} looks like an identifier, and became the index. To hold each "
-        "one's rows out together, fit with groups=X.index, or say "
-        f"{argument('groups', subject)} both here and to fit."
+        f"Column {subject!r} looks like an identifier, and became the index. To hold each one's "
+        f"rows out together, fit with {argument('groups', subject)}."
     )
-    return pd.Index(_subjects(cells, subject), name=subject)
-
-
-def _subjects(cells: Cells, name: str) -> Any:
-    """Return each row's subject. A row without one is a subject of its own, as in the command."""
-    labels, gaps = cells.labels(name), cells.gaps(name)
-    if cells.kind(name) == "number" and not gaps.any():
-        # Codes such as 1.1 and 1.10, or of twenty digits, would fall together as numbers.
-        numbers = _values(cells, name)
-        if len(np.unique(numbers)) == labels.nunique():
-            return numbers
-    return np.where(gaps, "row " + labels.index.astype(str), labels.astype(object))
+    return pd.Index(subject_labels(cells, subject), name=subject)

@@ -25,7 +25,7 @@ from robust_priors.tables.workbook import read_workbook
 _CHUNK_BYTES = 2**22
 
 
-def read_table(path: Path, names: Collection[str], **known: Any) -> Table:
+def read_file(path: Path, names: Collection[str], **known: Any) -> Table:
     """Read the table whose header holds `names`. `known` has the other fields of `Expected`."""
     source, data = read_bytes(path)
     expected, laid_out = Expected(names, **known), False

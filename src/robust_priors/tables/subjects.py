@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from robust_priors.tables.cells import Cells
+from robust_priors.tables.table import holds_numbers
 
 # Below this many rows, a real category may well differ in every row.
 _FEWEST_ROWS_OF_AN_IDENTIFIER = 8
@@ -62,6 +66,15 @@ def subject_columns(cells: Cells, names: Sequence[str], target: str | None) -> l
     ranked = sorted(found, key=found.__getitem__, reverse=True)
     # Beside the subject's own column, another such as a hospital's is an ordinary predictor.
     return ranked[:1] + [name for name in ranked[1:] if found[name][0]]
+
+
+def subject_labels(cells: Cells, name: str) -> NDArray[Any]:
+    """Return each row's subject. A row without one is a subject of its own."""
+    column = cells.column(name)
+    if holds_numbers(column) and column.notna().all():
+        return column.to_numpy()
+    labels = cells.labels(name)
+    return np.where(labels.isna(), "(row " + labels.index.astype(str) + ")", labels.astype(object))
 
 
 def _fixes(values: pd.Series, target: pd.Series) -> bool:
