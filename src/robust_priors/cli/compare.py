@@ -81,6 +81,8 @@ def compare(
         write_text(report, compare_page(results, provenance, paired=paired))
     if out:
         write_text(out, csv_text(results))
+    for sentence in training.provenance.follow_up:
+        say(sentence)
     _describe(results, paired)
 
 

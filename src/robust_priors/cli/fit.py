@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from robust_priors.cli.training import PreparedTable
     from robust_priors.estimators.data import Data
 
-# Testing takes ten more fits, which on a larger table are no longer done at once.
+# Testing takes ten more fits, which on a larger table are no longer done at once, unless
+# --horizon asks for it.
 _MOST_CELLS_TO_TEST = 20_000
 
 
@@ -24,6 +25,7 @@ def fit(
     /,
     *,
     question: Question,
+    horizon: float | None = None,
     out: Path | None = None,
     report: Path | None = None,
     json: Switch = False,
@@ -38,6 +40,8 @@ def fit(
     ----------
     table
         A CSV, TSV, xlsx, Parquet, SPSS, Stata or SAS file, or - for standard input.
+    horizon
+        For survival, the time by which risks are judged. By default, the median time of the events.
     out
         Save the model to this file, for predict or as a later prior.
     report
@@ -47,10 +51,14 @@ def fit(
     """
     from robust_priors.cli.training import ROLE_FLAGS, prepare
     from robust_priors.io.atomic import check_outputs, write_text
+    from robust_priors.tables.survival import check_needs_event
 
     check_outputs([out, report], [table, *question.prior_files])
+    check_needs_event(question.event, horizon=horizon)
     with recorded_notices() as notices:
         training = prepare(table, question, reading, tuning.named)
+        # A horizon past the follow-up is refused before the fit is waited for.
+        training.data.outcome.at(horizon)
         model = tuning.estimator(training, [flag for flag in ROLE_FLAGS if getattr(question, flag)])
         with progress_bar("Fitting"):
             model.fit(training.data, None)
@@ -58,9 +66,8 @@ def fit(
     if report:
         from robust_priors.report.fit_page import fit_page
 
-        write_text(
-            report, fit_page(model, training.data, replace(training.provenance, notices=notices))
-        )
+        provenance = replace(training.provenance, notices=notices)
+        write_text(report, fit_page(model, training.data, provenance, horizon))
     if out:
         from robust_priors.io.models import save
 
@@ -68,7 +75,7 @@ def fit(
     if json:
         print(json_module.dumps(_record(model, training), indent=2))
     else:
-        _describe(model, training)
+        _describe(model, training, horizon)
 
 
 def _record(model: Any, training: "PreparedTable") -> dict[str, Any]:
@@ -93,6 +100,8 @@ def _record(model: Any, training: "PreparedTable") -> dict[str, Any]:
         "coef": by_column(model.coef_),
         "prior_coef": by_column(model.prior_coef_),
     }
+    if training.encoding.survival:
+        record["survival"] = training.encoding.survival
     if getattr(model, "dispersion_", None) is not None:
         record["dispersion"] = model.dispersion_
     if getattr(model, "thresholds_", None) is not None:
@@ -106,12 +115,13 @@ def _record(model: Any, training: "PreparedTable") -> dict[str, Any]:
     return record | {key: by_column(summary[key].to_numpy()) for key in ("sd", "lower", "upper")}
 
 
-def _describe(model: Any, training: "PreparedTable") -> None:
+def _describe(model: Any, training: "PreparedTable", horizon: float | None) -> None:
     from robust_priors.report import wording
 
     data = training.data.settled()
     heading = data.outcome.heading(training.provenance.target, data.sampling.counts)
-    for sentence in [*heading, *wording.role_summary(model), *_performance(model, data)]:
+    heading += [*training.provenance.follow_up, *wording.role_summary(model)]
+    for sentence in [*heading, *_performance(model, data, horizon)]:
         say(sentence)
     say()
     say(wording.coefficient_meaning(model))
@@ -130,13 +140,14 @@ def _describe(model: Any, training: "PreparedTable") -> None:
         say(learned)
 
 
-def _performance(model: Any, data: "Data") -> list[str]:
+def _performance(model: Any, data: "Data", horizon: float | None) -> list[str]:
     from robust_priors.evaluation.held_out import cross_predict
     from robust_priors.report import performance
 
-    if len(data) * model.coef_.size > _MOST_CELLS_TO_TEST:
+    if horizon is None and len(data) * model.coef_.size > _MOST_CELLS_TO_TEST:
         return ["Add --report to test the model on rows that it has not seen."]
-    if (held_out := cross_predict({"model": model}, data, model.random_state)) is None:
+    held_out = cross_predict({"model": model}, data, model.random_state, horizon)
+    if held_out is None:
         return ["The rows or groups are too few to test the model on some that it has not seen."]
     found = held_out.validation("model")
     return [

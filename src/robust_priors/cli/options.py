@@ -69,7 +69,7 @@ class Question:
     missing
         What to do with empty predictor cells.
     positive
-        The class whose probability is predicted, or the value of --event that marks an event.
+        The class whose probability is predicted, or the value of --event that marks the event.
     family
         gaussian for regression; poisson or negative_binomial for counts; gamma for positive
         amounts; binomial for classes or proportions; ordinal for ordered classes. By default, a
@@ -77,8 +77,15 @@ class Question:
     order
         The classes of an ordinal target, from lowest to highest.
     event
-        A column that is 1 where the target, a time, ended in an event, and 0 where it was
-        censored. The model is then Cox's.
+        A column that says how the follow-up ended, such as 1 for the event and 0 for censoring.
+        The target is then its time, and the model Cox's.
+    censored
+        The values of --event that are no event. By default 0, or words such as alive. All others
+        compete with the one in --positive.
+    entry
+        A column of the times after which rows are at risk: late entries, or intervals' starts.
+    since
+        If the target is a date, the column of the dates from which its days count.
     strata
         For a Cox model, a column whose values each have a baseline hazard of their own.
     offset
@@ -107,6 +114,9 @@ class Question:
     ) = None
     order: Names = None
     event: str | None = None
+    censored: Names = None
+    entry: str | None = None
+    since: str | None = None
     strata: str | None = None
     offset: str | None = None
     exposure: str | None = None

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from robust_priors._messages import InputError, notify
 from robust_priors.cli.options import Question
 from robust_priors.tables.cells import Cells
-from robust_priors.tables.target import Target, read_events, read_target, with_order
+from robust_priors.tables.survival import Recording, check_needs_event
+from robust_priors.tables.target import Target, read_target, with_order
 
 _COUNTS = ("poisson", "negative_binomial")
 _TIME = re.compile(
@@ -20,8 +22,8 @@ _STATUS = re.compile(r"status|event|death|dead|died|cens|relapse", re.IGNORECASE
 
 def with_family(question: Question) -> Question:
     """Settle the family that other flags imply, and refuse those that contradict it."""
-    if question.strata and not question.event:
-        raise InputError("--strata is for survival, and needs --event.")
+    of_survival = ("strata", "entry", "since", "censored")
+    check_needs_event(question.event, **{key: getattr(question, key) for key in of_survival})
     if question.event and (question.family or question.order or question.exposure):
         raise InputError(
             "--event makes a Cox model, which takes no --family, --order or --exposure."
@@ -38,14 +40,13 @@ def with_family(question: Question) -> Question:
     return replace(question, family="poisson")
 
 
-def read_outcome(cells: Cells, question: Question) -> Target:
+def read_outcome(cells: Cells, question: Question, recording: Recording | None) -> Target:
     """Read the target, with any events beside it."""
     name, family = cells.table.find(question.target), question.family
-    if question.event:
-        times = cells.numbers(name)
-        cells.require(name, times >= 0, "is negative, and so no time")
-        events = read_events(cells, cells.table.find(question.event), question.positive)
-        return Target(name, np.column_stack([times, events]), family="cox")
+    if recording:
+        *times, status = recording.columns(cells).values()
+        parts = dict(zip(["entry", "time"][-len(times) :], times, strict=True))
+        return Target(name, pd.DataFrame(parts | {"status": status}), family="cox")
     if family in _COUNTS:
         cells.require(name, cells.numbers(name) >= 0, "is negative, and so no count")
     elif family == "gamma":

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robust_priors._messages import InputError, notify, suggestion
-from robust_priors.cli.columns import read_cells, select
+from robust_priors.cli.columns import column_use, read_cells, select, with_recording
 from robust_priors.cli.options import Question, Reading, assignments
 from robust_priors.cli.outcome import read_outcome, report_hidden_survival, with_family
 from robust_priors.estimators.arguments import NAMED_PRIORS
@@ -20,6 +20,7 @@ from robust_priors.tables.encoding import Encoding
 from robust_priors.tables.features import ColumnNames
 from robust_priors.tables.learning import Mentions, learn_encoding
 from robust_priors.tables.published import Published
+from robust_priors.tables.survival import Recording
 from robust_priors.tables.target import Target
 
 if TYPE_CHECKING:
@@ -55,12 +56,16 @@ def prepare(
     question = with_family(question)
     given = [name for file in files.values() for name in file.coef]
     mentions = Mentions(given, [*signs, *named], _references(question.reference, header))
-    cells, predictors, groups = select(_with_weight(cells, question), question, mentions)
-    target = read_outcome(cells, question)
+    use = column_use(question, list(mentions.levels(header)))
+    earlier = next((file.survival for file in files.values() if file.survival), None)
+    cells, recording, use = with_recording(_with_weight(cells, question), question, use, earlier)
+    cells, predictors, groups = select(cells, use)
+    target = read_outcome(cells, question, recording)
     is_chosen = bool(question.family or question.event)
     is_chosen = is_chosen or report_hidden_survival(cells, target, predictors)
     roles = read_roles(cells, question, {"groups": groups} if groups else {})
     encoding = learn_encoding(cells, predictors, mentions, roles.columns.values(), target.name)
+    encoding = replace(encoding, survival=recording.record if recording else None)
     for position, file in files.items():
         priors[position] = restated_score(file, encoding, target)
     restated = encoding.features.restated("--direction", signs)[0]
@@ -73,15 +78,23 @@ def prepare(
         settings["weight_kind"] = question.weight_kind
     if question.family == "ordinal":
         settings["order"] = np.asarray(target.classes).tolist()
-    data = table_data(cells, encoding, target, roles, is_chosen=is_chosen)
+    settings |= recording.statuses.settings if recording else {}
+    data = table_data(cells, encoding, target, roles, recording, is_chosen=is_chosen)
     sources = [file.name for file in question.prior_files]
-    provenance = Provenance(Path(cells.table.source).name, target.name, len(data), (), sources)
+    source, said = Path(cells.table.source).name, recording.sentences if recording else ()
+    provenance = Provenance(source, target.name, len(data), (), sources, said)
     prior = priors[0] if len(priors) == 1 else priors or None
     return PreparedTable(data, encoding, prior, settings, provenance)
 
 
 def table_data(
-    cells: Cells, encoding: Encoding, target: Target, roles: "Roles", *, is_chosen: bool = True
+    cells: Cells,
+    encoding: Encoding,
+    target: Target,
+    roles: "Roles",
+    recording: Recording | None,
+    *,
+    is_chosen: bool = True,
 ) -> "Data":
     """Read a table for a new model. A family that `is_chosen` needs no advice."""
     # Imported here so that a table is read, and perhaps refused, before scikit-learn loads.
@@ -95,7 +108,8 @@ def table_data(
     if target.classes is not None:
         family = target.family or "nominal"
         outcome = (Grades if target.family else Classes)(y, family, target.classes)
-    reader = estimator_for(family)(missing="impute")
+    settings = recording.statuses.settings if recording else {}
+    reader = estimator_for(family)(missing="impute", **settings)
     return read_data(reader, encoding.encode(cells), outcome, roles)
 
 

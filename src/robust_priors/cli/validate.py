@@ -4,7 +4,7 @@ import json as json_module
 from pathlib import Path
 from typing import Literal
 
-from robust_priors.cli.options import Question, Reading, Switch, TablePath
+from robust_priors.cli.options import Names, Question, Reading, Switch, TablePath
 from robust_priors.cli.terminal import say, show_table
 
 
@@ -15,6 +15,9 @@ def validate(
     *,
     target: str,
     event: str | None = None,
+    censored: Names = None,
+    entry: str | None = None,
+    since: str | None = None,
     horizon: float | None = None,
     positive: str | None = None,
     family: Literal["gaussian", "poisson", "gamma", "binomial"] | None = None,
@@ -41,7 +44,14 @@ def validate(
     target
         The column that the model predicts.
     event
-        For survival, the column that is 1 where the target, a time, ended in an event.
+        For survival, the column that says how the follow-up ended, whose time is the target.
+    censored
+        The values of --event that are no event. By default the model's, or 0, or words such as
+        alive. All others compete with the one in --positive.
+    entry
+        For survival, the column of the times after which rows are at risk.
+    since
+        If the target is a date, the column of the dates from which its days count.
     horizon
         For survival, the time by which risks are judged.
     positive
@@ -74,8 +84,9 @@ def validate(
     question = Question(
         target=target, event=event, positive=positive, family=family, groups=groups, offset=offset,
         exposure=exposure, strata=strata, sample_weight=sample_weight, weight_kind=weight_kind,
+        censored=censored, entry=entry, since=since,
     )  # fmt: skip
-    found, provenance, sample = judge(model, table, question, reading, horizon)
+    found, provenance, sample, recording = judge(model, table, question, reading, horizon)
     if report:
         from robust_priors.report.validation_page import validation_page
 
@@ -85,6 +96,8 @@ def validate(
         record["metrics"] = json_module.loads(
             found.metrics.to_json(orient="index", double_precision=15)
         )
+        if recording:
+            record["survival"] = recording.record
         if found.net_benefit is not None:
             record["net_benefit"] = found.net_benefit.reset_index().to_dict("records")
         print(json_module.dumps(record, indent=2))

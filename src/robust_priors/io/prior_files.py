@@ -1,13 +1,16 @@
 """Earlier coefficients, from a saved model or from a published table."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from robust_priors._messages import InputError, listing
 from robust_priors.curves.earlier import EarlierCurves
 from robust_priors.tables.cells import Cells
+from robust_priors.tables.conventions import as_words
 from robust_priors.tables.encoding import Encoding
 from robust_priors.tables.labels import level_matcher
 from robust_priors.tables.published import Published, read_published
@@ -39,8 +42,18 @@ def restated_score(score: Published, encoding: Encoding, target: Target) -> Publ
         intercept=None if score.intercept is None else float(sign * (score.intercept + baseline)),
         se=encoding.features.restated("The prior", score.se, np.hypot)[0],
         classes=None,
+        survival=None,
         curves=score.curves and _signed(score.curves, sign),
     )
+
+
+def survival_record(model: Any) -> Mapping[str, Any] | None:
+    """Return how a model's follow-up was read. Python's arguments tell only its statuses."""
+    if model.encoding_ and model.encoding_.survival:
+        return model.encoding_.survival
+    if getattr(model, "event", None) is None:
+        return None
+    return {"event": str(model.event), "censored": as_words(model.censored)}
 
 
 def _signed(earlier: EarlierCurves, sign: int) -> EarlierCurves:
@@ -82,5 +95,6 @@ def _from_model(path: Path) -> Published:
         classes=None if classes is None else list(map(str, classes)),
         family=family_of(model),
         roles=model.roles_,
+        survival=survival_record(model),
         curves=curves and EarlierCurves(curves, feature_names(model)),
     )

@@ -64,7 +64,7 @@ _METRICS = {
 }
 
 
-def fit_report(model: Any, X: Any, y: Any, **roles: Any) -> str:
+def fit_report(model: Any, X: Any, y: Any, horizon: float | None = None, **roles: Any) -> str:
     """Return the HTML page of ``fit --report``: a model, and its test on held-out rows.
 
     Parameters
@@ -73,6 +73,8 @@ def fit_report(model: Any, X: Any, y: Any, **roles: Any) -> str:
         If it is not fitted yet, a copy is.
     X, y
         The rows of its fit.
+    horizon : float, optional
+        For survival, the time by which risks are judged. By default, the median time of the events.
     **roles
         Any `sample_weight`, `offset`, `groups` or `strata` that `fit` was given as arrays.
 
@@ -97,22 +99,23 @@ def fit_report(model: Any, X: Any, y: Any, **roles: Any) -> str:
         raise InputError("X has other columns or levels than the model. Give the rows of its fit.")
     name = encoding_of(model).target or getattr(y, "name", None) or "y"
     source = Provenance("the given table", str(name), len(data), model.notices_, is_file=False)
-    return fit_page(model, data, source)
+    return fit_page(model, data, source, horizon)
 
 
-def fit_page(model: Any, data: Data, provenance: Provenance) -> str:
+def fit_page(model: Any, data: Data, provenance: Provenance, horizon: float | None = None) -> str:
     """Return the page for a model that was fitted to `data`, which it tests anew."""
     header = data.columns.table_names
     data, others = with_dispersion(model, data.settled()), rivals(model, header)
     if len(data) > _MOST_ROWS_TO_CURVE or not isinstance(data.X, np.ndarray):
         others.pop(CURVED, None)
-    held_out = cross_predict({_OURS: model} | others, data, model.random_state)
+    held_out = cross_predict({_OURS: model} | others, data, model.random_state, horizon)
     given = given_coefficients(model.prior, header)
     names = {_OURS: "Updated" if given else "This model"} | _RIVAL_NAMES
     return page.render(
         "fit.html",
         data=provenance,
         outcome=data.outcome,
+        is_horizon_given=horizon is not None,
         weighted="sample_weight" in data.roles,
         sample=data.outcome.summary(data.sampling.counts),
         roles=wording.role_summary(model),

@@ -13,4 +13,5 @@ class Provenance:
     n_rows: int
     notices: Sequence[str] = ()  # what was dropped, left out or imputed
     prior_files: Sequence[str] = ()
+    follow_up: Sequence[str] = ()  # what the statuses, times and entries were taken for
     is_file: bool = True  # or else a table in Python, whose rows count from 0

@@ -26,6 +26,7 @@ class Encoding:
     decimal: Mark | None = None
     na: Mapping[str, Sequence[str]] = field(default_factory=dict)  # codes for missing, by column
     percent_unit: float = 1.0  # what a workbook's 1% is read as
+    survival: Mapping[str, Any] | None = None  # how its follow-up was read: `Recording.record`
 
     @cached_property
     def names(self) -> list[str]:

@@ -1,5 +1,6 @@
 """`read_table`: a file as a data frame, to which an estimator fits the command's model."""
 
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,8 +16,9 @@ from robust_priors.tables.dates import as_times
 from robust_priors.tables.labels import level_matcher
 from robust_priors.tables.scales import off_the_scale
 from robust_priors.tables.subjects import subject_labels
+from robust_priors.tables.survival import SurvivalOptions, check_needs_event, read_recording
 from robust_priors.tables.table import Mark, holds_times
-from robust_priors.tables.target import doubt_about_order, read_events, read_target, with_order
+from robust_priors.tables.target import doubt_about_order, read_target, with_order
 from robust_priors.tables.usable import ColumnUse, usable_part
 
 # Floats hold every whole number below this one.
@@ -39,6 +41,9 @@ def read_table(
     positive: Any = None,
     order: Sequence[Any] | None = None,
     event: str | None = None,
+    entry: str | None = None,
+    since: str | None = None,
+    censored: Any = None,
     strata: str | None = None,
     offset: str | None = None,
     exposure: str | None = None,
@@ -73,11 +78,21 @@ def read_table(
         Whether empty predictor cells stay, for a model with `missing="impute"`, lose their rows, or
         are refused.
     positive : optional
-        The class of the target, or the value of `event`, that becomes 1. All others become 0.
+        The class of the target that becomes 1, while all others become 0. Or the value of `event`
+        that is the event of interest.
     order : list, optional
         The classes of an ordinal target, from lowest to highest.
-    event, strata, offset, exposure : str, optional
-        Columns with these roles. Rows without them are dropped, and `event` becomes 1 or 0.
+    event : str, optional
+        The column that says how the follow-up ended, whose time is the target. It becomes 1 or 0.
+        If other events compete, each event keeps its value, and censoring is 0 or "censored".
+    entry : str, optional
+        The column of times after which rows are at risk. One that the table shows is found unasked.
+    since : str, optional
+        If the target is a date, the column of dates to count days from. It is not returned.
+    censored : value or list, optional
+        The values of `event` that are no event. By default 0, or words such as "alive".
+    strata, offset, exposure : str, optional
+        Columns with these roles. Rows without them, or without a part of the outcome, are dropped.
     sample_weight, groups : str, optional
         Columns with these roles, which stay whatever they look like.
 
@@ -107,6 +122,7 @@ def read_table(
     """
     check_choice("missing", missing, ["impute", "drop", "error"])
     _check_outcome(target, event, positive, order)
+    check_needs_event(event, entry=entry, since=since, censored=censored)
     stated = Conventions(
         encoding=encoding,
         decimal=decimal,
@@ -117,27 +133,34 @@ def read_table(
     )
     use = ColumnUse(
         target=target,
-        required=list(filter(None, [event, strata, offset, exposure])),
+        required=list(filter(None, [strata, offset, exposure])),
         sample_weight=sample_weight,
         groups=groups,
         drop=as_words(drop),
         keep=[*as_words(keep), *stated.categorical],
         missing=missing,
     )
-    roles = list(filter(None, [target, *use.required, sample_weight, groups]))
+    roles = list(filter(None, [target, event, *use.required, sample_weight, groups]))
     cells = stated.read(Path(path).expanduser(), roles or [*use.drop, *use.keep])
+    label, recording = None if positive is None else str(positive), None
+    if event:
+        options = SurvivalOptions(
+            event=event, entry=entry, since=since, positive=label, censored=as_words(censored)
+        )
+        cells, recording, use = read_recording(cells, options, use)
     cells, predictors, subject = usable_part(cells, use)
 
-    find, label = cells.table.find, None if positive is None else str(positive)
+    find = cells.table.find
     given: dict[str, Any] = {}
-    if event:
-        given[find(event)] = read_events(cells, find(event), label).astype(int)
+    if recording:
+        given = recording.columns(cells)
+        notify(" ".join(recording.sentences), logging.INFO)
     elif target:
         given[find(target)] = _target(cells, find(target), label, as_words(order))
     if subject and groups:
         cells.require(subject, ~cells.gaps(subject).to_numpy(), "names no group")
         given[subject] = subject_labels(cells, subject)
-    shown = {*predictors, *map(find, roles)}
+    shown = {*predictors, *map(find, roles), *given}
     columns = {
         name: given[name] if name in given else _values(cells, name)
         for name in cells.table.cells.columns
@@ -151,8 +174,10 @@ def _check_outcome(target: Any, event: str | None, positive: Any, order: Any) ->
         raise InputError(f"target names one column, not {target!r}. Name a status in event.")
     if order is not None and (event or positive is not None):
         raise InputError("order is for an ordinal target, which takes no event or positive.")
-    if not (target or event) and (order is not None or positive is not None):
-        raise InputError("order and positive describe the target. Name its column in target.")
+    if not target and (event or order is not None or positive is not None):
+        raise InputError(
+            "event, order and positive describe the target. Name its column in target."
+        )
 
 
 def _values(cells: Cells, name: str) -> Any:

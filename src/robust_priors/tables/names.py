@@ -12,6 +12,11 @@ def name_key(name: object) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
+def name_words(name: object) -> str:
+    """Return a name's or a label's words in lower case, with one space between them."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", str(name)))).lower()
+
+
 def match_name(name: str, known: Collection[str], complaint: str) -> str:
     """Return the one entry of `known` that spells `name`, or raise with the nearest."""
     if name in known:

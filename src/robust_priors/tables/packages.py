@@ -135,7 +135,7 @@ def read_package(
             cells[name] = times
             # Its labels belong to the stored numbers, which are gone.
             labels.pop(name, None)
-    return Table(source, cells, value_labels=labels)
+    return Table(source, cells, value_labels=labels, column_labels=described.column_names_to_labels)
 
 
 def _format_name(display: str) -> str:

@@ -61,6 +61,7 @@ class Published:
     family: str | None = None  # a saved model's
     roles: Mapping[str, str | None] = field(default_factory=dict)  # likewise
     curves: Any = None  # likewise
+    survival: Mapping[str, Any] | None = None  # likewise: how its follow-up was read
 
     def beside(self, columns: Collection[Any]) -> "Published":
         """Take the intercept out of the coefficients. A column of the table keeps its name."""

@@ -68,6 +68,14 @@ def subject_columns(cells: Cells, names: Sequence[str], target: str | None) -> l
     return ranked[:1] + [name for name in ranked[1:] if found[name][0]]
 
 
+def may_name_subjects(cells: Cells, name: str) -> bool:
+    """Tell a column that could be an identifier: it is named as one, holds text or comes first."""
+    named = _SUBJECT_NAME.fullmatch(name) or _ID_NAME.search(name) or _SERIAL_NAME.search(name)
+    values = cells.column(name)
+    suspect = named or values.dtype == "category" or name in cells.table.cells.columns[:2]
+    return bool(suspect) and _is_whole(values) and values.nunique() >= _FEWEST_SUBJECTS
+
+
 def subject_labels(cells: Cells, name: str) -> NDArray[Any]:
     """Return each row's subject. A row without one is a subject of its own."""
     column = cells.column(name)

@@ -26,6 +26,7 @@ class Table:
     # The columns that are declared to hold levels, with any levels that their type lists.
     verbatim: Mapping[str, Collection[str]] = field(default_factory=dict)
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
+    column_labels: Mapping[str, str | None] = field(default_factory=dict)  # that describe them
     has_options: bool = True  # whether the user can state how it is spelled
     place: str = "{source}, row {row}, column {name!r}"
 

@@ -9,9 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from robust_priors._messages import InputError, argument, listing, notify, suggestion
-from robust_priors._typing import Floats, Indices
+from robust_priors._typing import Indices
 from robust_priors.tables.cells import Cells
-from robust_priors.tables.labels import answer_key, level_matcher, report_lone_labels
+from robust_priors.tables.durations import dates_for_times
+from robust_priors.tables.labels import level_matcher, report_lone_labels
 from robust_priors.tables.scales import off_the_scale
 
 MAX_CLASSES = 100
@@ -19,10 +20,10 @@ MAX_CLASSES = 100
 
 @dataclass(frozen=True)
 class Target:
-    """The target's values: numbers, positions in `classes`, or times beside events."""
+    """The target's values: numbers, positions in `classes`, or a table of follow-up."""
 
     name: str
-    values: NDArray[Any]
+    values: Any
     classes: NDArray[Any] | None = None  # with two, the positive one is second
     family: str | None = None  # unless it is the default for such values
 
@@ -30,6 +31,8 @@ class Target:
 def read_target(cells: Cells, name: str, *, classify: bool | None, positive: str | None) -> Target:
     """Interpret a column without empty cells. Text, or two distinct values, make classes."""
     kind = cells.kind(name)
+    if kind == "date" and not classify and positive is None:
+        raise InputError(dates_for_times(name))
     if classify is None:
         classify = (
             kind in {"text", "boolean"} or positive is not None or _has_two_values(cells, name)
@@ -50,34 +53,6 @@ def read_target(cells: Cells, name: str, *, classify: bool | None, positive: str
         report_lone_labels(name, classes[np.bincount(codes) == 1])
     positive = positive and cells.codes(name).get(positive, positive)
     return _with_positive(Target(name, codes, classes), classes, positive)
-
-
-def read_events(cells: Cells, name: str, positive: str | None) -> Floats:
-    """Return 1 for an event and 0 for none. Any other codes but yes and no need `positive`."""
-    codes, labels = cells.labels(name).factorize()
-    if positive is not None:
-        chosen = level_matcher(list(labels))(cells.codes(name).get(positive, positive))
-        if chosen is None:
-            raise InputError(
-                f"{name!r} has no {positive!r}, and so no event. {suggestion(positive, labels)}"
-            )
-        return 1.0 * (codes == chosen)
-    option = argument("positive")
-    keys = np.array([answer_key(label) for label in labels])
-    if not set(keys) <= {"0", "1", "no", "yes"}:
-        raise InputError(
-            f"{name!r} holds {listing(sorted(labels))}. Name the value that marks an event with "
-            f"{option}; all others are taken as censored."
-        )
-    events = np.isin(keys, ["1", "yes"])
-    if not events.any():
-        raise InputError(f"{name!r} marks no event: every row is censored.")
-    if "cens" in name.lower():
-        raise InputError(
-            f"{name!r} may mark the censored rows rather than the events. Name the value that "
-            f"marks an event with {option}."
-        )
-    return 1.0 * events[codes]
 
 
 def with_order(cells: Cells, target: Target, order: Sequence[str] | None) -> Target:

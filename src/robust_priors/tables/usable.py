@@ -23,6 +23,7 @@ class ColumnUse:
     required: Sequence[str] = ()  # no predictors, and like the target needed in every row
     sample_weight: str | None = None
     groups: str | None = None
+    subject: str | None = None  # an identifier that the layout shows, however seldom it repeats
     drop: Sequence[str] = ()
     keep: Sequence[str] = ()  # predictors, whatever they look like
     missing: Literal["impute", "drop", "error"] = "impute"
@@ -50,6 +51,8 @@ def usable_part(cells: Cells, use: ColumnUse) -> Selection:
     others = [name for name in cells.table.cells.columns if name not in {*needed, *aside}]
     kept = set(map(find, use.keep))
     subjects = subject_columns(cells, [name for name in others if name not in kept], target)
+    if use.subject and use.subject in others and use.subject not in kept:
+        subjects.insert(0, use.subject)
     groups = find(use.groups) if use.groups else next(iter(subjects), None)
     predictors = []
     for name in others:
@@ -68,7 +71,7 @@ def usable_part(cells: Cells, use: ColumnUse) -> Selection:
 
 def with_values(cells: Cells, name: str) -> Cells:
     """Drop, aloud, the rows in which a column is empty."""
-    return _without(cells, cells.gaps(name), f"no value of {name!r}")
+    return without_rows(cells, cells.gaps(name), f"no value of {name!r}")
 
 
 def _flaw(cells: Cells, name: str, *, is_subject: bool, fitting: bool) -> str | None:
@@ -102,10 +105,11 @@ def _complete(cells: Cells, predictors: Sequence[str], missing: str) -> Cells:
             f"{cells.table.source}, row {gaps.index[row]}, column {predictors[column]!r} is empty. "
             f"Fill it in, or use {argument('missing', 'impute', 'drop')}."
         )
-    return _without(cells, gaps.any(axis=1), "an empty cell")
+    return without_rows(cells, gaps.any(axis=1), "an empty cell")
 
 
-def _without(cells: Cells, dropped: "pd.Series[bool]", reason: str) -> Cells:
+def without_rows(cells: Cells, dropped: "pd.Series[bool]", reason: str) -> Cells:
+    """Drop some rows, and say which and why."""
     if dropped.all():
         raise InputError(f"Every row of {cells.table.source} has {reason}.")
     if not dropped.any():

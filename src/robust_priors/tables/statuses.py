@@ -1,0 +1,154 @@
+"""How each row's follow-up ended: in the event, in a competing event, or in censoring."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robust_priors._messages import InputError, argument, listing, suggestion
+from robust_priors.tables.cells import Cells
+from robust_priors.tables.labels import answer_key, level_matcher
+from robust_priors.tables.names import name_words
+
+# These patterns are searched in `name_words`.
+_EVENT = r"event|dea(d|th)|died|deceased|fail(ed|ure)|relapsed?|recur\w*|progress\w*"
+_NO_EVENT = (
+    r"(?<!not )\b(right )?(cens|censor\w*|cnsr|alive|living|survived|survivor|ltfu|lost to \w+"
+    r"|\w+ free|diseasefree|withdr[ae]wn?|end of (study|follow)|zensiert|lebt)\b"
+    rf"|^(lost|none|ongoing)$|^(\d+ )?(no|not|non) ({_EVENT})$"
+)
+# Of a flag that is named or labelled so, 1 may well mean that nothing happened.
+_INVERTED = r"cens(?!us)|cnsr|\b(alive|living|survived|survivors?|lost|ltfu|event free$)\b"
+_EXPLAINED = (
+    rf"\b(0|no|false) (if |for |is )?({_NO_EVENT})|\b(1|yes|true) (if |for |is )?({_EVENT})"
+)
+# With this share of a status column empty, the gaps may be the rows to which nothing happened.
+_MANY_GAPS = 0.1
+
+
+@dataclass(frozen=True)
+class Statuses:
+    """What the values of a status column mean."""
+
+    column: str
+    event: str
+    censored: list[str]
+    competing: list[str]
+
+    @property
+    def sentence(self) -> str:
+        """Which value was the event, which were censored and which competed."""
+        parts = [f"the event is {self.event!r}"]
+        parts += [f"{_are(self.censored)} censored" if self.censored else "no row is censored"]
+        if self.competing:
+            noun = "competing events" if self.competing[1:] else "a competing event"
+            parts.append(f"{_are(self.competing)} {noun}")
+        return f"In {self.column!r}, {'; '.join(parts)}."
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that tell a Cox model the event among the `values`."""
+        if not self.competing:
+            return {}
+        censored = {self._codes[label] for label in self.censored}
+        return {"event": self._codes[self.event], "censored": list(censored)}
+
+    def values(self, cells: Cells) -> NDArray[Any]:
+        """Return 1 for the event and 0 for censoring. Events that compete keep their own values."""
+        rows, labels = cells.labels(self.column).factorize()
+        return np.array([self._codes[label] for label in labels])[rows]
+
+    @property
+    def _codes(self) -> dict[str, Any]:
+        causes = [self.event, *self.competing]
+        if not self.competing:
+            return {self.event: 1} | dict.fromkeys(self.censored, 0)
+        if all(re.fullmatch(r"[1-9]\d{0,8}", cause) for cause in causes):
+            return {cause: int(cause) for cause in causes} | dict.fromkeys(self.censored, 0)
+        return {cause: cause for cause in causes} | dict.fromkeys(self.censored, "censored")
+
+
+def read_statuses(
+    cells: Cells, name: str, positive: str | None, censored: Sequence[str]
+) -> Statuses:
+    """Tell the event from censoring and from its competitors, or ask which is which."""
+    labels = cells.in_code_order(name, cells.labels(name).dropna().unique())
+    cells.report_respellings(name)
+    event = None if positive is None else _named(cells, name, labels, positive, "event")
+    ended = list(dict.fromkeys(_named(cells, name, labels, c, "censored row") for c in censored))
+    if event in ended:
+        raise InputError(f"{event!r} cannot be both the event and censored.")
+    holds = f"{name!r} holds {listing(labels)}"
+    if not ended:
+        ended = [label for label in _plainly_censored(cells, name, labels) if label != event]
+        if event is None and _may_be_inverted(cells, name, labels):
+            raise InputError(
+                f"{name!r} may mark the censored rows rather than the events. Name the value that "
+                f"marks an event with {argument('positive')}."
+            )
+    if not ended and (gaps := cells.gaps(name)).mean() >= _MANY_GAPS:
+        raise InputError(
+            f"{holds}, and is empty in {gaps.sum():,} rows. If those are censored, fill them with "
+            f"0. If they are unknown, name the censored value with {argument('censored')}."
+        )
+    causes = [label for label in labels if label not in ended]
+    if not causes:
+        raise InputError(f"{name!r} marks no event: every row is censored.")
+    if event is None and len(causes) == 1 and (ended or answer_key(causes[0]) in {"1", "yes"}):
+        event = causes[0]
+    if event is None:
+        rest = f" Those that are not in {argument('censored')} then compete with it."
+        raise InputError(
+            f"{holds}. Name the value that marks the event with {argument('positive')}."
+            + rest * (len(labels) > 2)
+        )
+    others = [label for label in causes if label != event]
+    if ended or len(others) < 2:
+        return Statuses(name, event, ended, others) if ended else Statuses(name, event, others, [])
+    raise InputError(
+        f"{holds}. Name the values that mark censoring with {argument('censored')}; the others "
+        f"then compete with {event!r}."
+    )
+
+
+def find_status(cells: Cells, name: str, value: str) -> str | None:
+    """Return the label of a status that is given as its label or its code, if a row holds it."""
+    labels, codes = list(cells.labels(name).dropna().unique()), cells.codes(name)
+    position = level_matcher(labels)(value)
+    position = level_matcher(labels)(codes.get(value, value)) if position is None else position
+    return None if position is None else labels[position]
+
+
+def _named(cells: Cells, name: str, labels: list[str], value: str, meaning: str) -> str:
+    if (label := find_status(cells, name, value)) is None:
+        raise InputError(
+            f"{name!r} has no {value!r}, and so no such {meaning}. {suggestion(value, labels)}"
+        )
+    return label
+
+
+def _plainly_censored(cells: Cells, name: str, labels: list[str]) -> list[str]:
+    """Return the labels that say that nothing happened, and 0 unless something says otherwise."""
+    said = [label for label in labels if re.search(_NO_EVENT, name_words(label))]
+    zeros = [label for label in labels if answer_key(label) in {"0", "no"}]
+    # The code 0 under another label is censoring only if no label says what is.
+    coded = cells.codes(name).get("0")
+    if not said and coded in labels and not re.search(_EVENT, name_words(coded)):
+        zeros.append(coded)
+    return [label for label in labels if label in {*said, *zeros}]
+
+
+def _may_be_inverted(cells: Cells, name: str, labels: list[str]) -> bool:
+    """Tell a flag whose name or label speaks of censoring, and whose values do not settle it."""
+    if any(re.search(_NO_EVENT, name_words(label)) for label in labels):
+        return False
+    texts = [name_words(text) for text in (name, cells.table.column_labels.get(name) or "")]
+    is_explained = any(re.search(_EXPLAINED, text) for text in texts)
+    return not is_explained and any(re.search(_INVERTED, text) for text in texts)
+
+
+def _are(labels: Sequence[str]) -> str:
+    return f"{listing(labels)} {'are' if labels[1:] else 'is'}"
