@@ -3,7 +3,7 @@ strict: true
 theme: readthedocs
 nav:
   - index.md
-  - Guides: [small-table.md, curves.md, outcomes.md, updating.md, lasso.md, paired.md, bayesian.md, fmri.md, studies.md]
+  - Guides: [small-table.md, curves.md, outcomes.md, survival.md, updating.md, lasso.md, paired.md, bayesian.md, fmri.md, studies.md]
   - Reference: [mathematics.md, formats.md, api.md, benchmarks.md, architecture.md]
 plugins:
   - search

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from robust_priors.evaluation.summary import METRIC_NAMES, verdict
+from robust_priors.evaluation.summary import HIGHER_IS_BETTER, METRIC_NAMES, verdict
 from robust_priors.report import page, wording
 from robust_priors.report.model_plots import plot_learning_curves
 from robust_priors.report.provenance import Provenance
@@ -21,6 +21,7 @@ def compare_page(results: pd.DataFrame, provenance: Provenance, *, paired: bool)
     ]
     return page.render(
         "compare.html",
+        higher_is_better=HIGHER_IS_BETTER,
         data=provenance,
         paired=paired,
         repeats=results["repeat"].nunique(),
