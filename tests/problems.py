@@ -35,6 +35,7 @@ def make(family="gaussian", n=60, p=5, seed=0):
 
 
 LOSSES = [*losses.REGRESSION_FAMILIES, "logistic", "multinomial", "ordinal", "efron", "breslow"]
+LOSSES += ["late efron", "late breslow"]
 
 
 def random_loss(name, n, rng, signal=0.0):
@@ -50,6 +51,10 @@ def random_loss(name, n, rng, signal=0.0):
     if name in {"efron", "breslow"}:
         time, event = np.ceil(3 * np.exp(-latent / 2)), 1.0 * (rng.random(n) < 0.7)
         return losses.Cox.of(time, event, weights, np.arange(n) % 2, efron=name == "efron")
+    if name.startswith("late"):
+        time, event = np.ceil(3 * np.exp(-latent / 2)), 1.0 * (rng.random(n) < 0.7)
+        rule = {"efron": name == "late efron", "entry": np.floor(time * rng.random(n) ** 2)}
+        return losses.LateCox.of(time, event, weights, np.arange(n) % 2, **rule)
     amounts = {"gaussian": latent, "gamma": np.exp(latent / 3), "binomial": expit(latent).round(1)}
     y = amounts.get(name, 1.0 * rng.poisson(np.exp(latent / 3)))
     family = losses.REGRESSION_FAMILIES[name]

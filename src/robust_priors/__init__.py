@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from robust_priors.estimators.heuristics import MedianSplit as MedianSplit
     from robust_priors.estimators.heuristics import TakeTheBestClassifier as TakeTheBestClassifier
     from robust_priors.estimators.heuristics import TallyingClassifier as TallyingClassifier
+    from robust_priors.estimators.proportionality import (
+        proportional_hazards as proportional_hazards,
+    )
     from robust_priors.estimators.regressor import PriorRegressor as PriorRegressor
     from robust_priors.estimators.splitting import ObjectKFold as ObjectKFold
     from robust_priors.estimators.survival import PriorCox as PriorCox
@@ -62,6 +65,7 @@ _HOMES = {
     "load": "io.models",
     "normalized_entropy": "evaluation.entropy",
     "paired_comparisons": "evaluation.pairs",
+    "proportional_hazards": "estimators.proportionality",
     "read_table": "tables.interface",
     "save": "io.models",
     "stability": "evaluation.stability",

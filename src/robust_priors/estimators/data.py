@@ -95,6 +95,7 @@ class Data:
         if self.is_settled:
             return self
         kind, copies = self.units.weight_kind, self.units.copies
+        copies = self.copies if copies is None else copies
         return replace(self, weight_kind=kind, copies=copies, is_settled=True)
 
     def steadied(self) -> "Data":
@@ -195,7 +196,8 @@ def read_data(
     found = read(model, X, rows) if hasattr(model, "_fit_data") else predictors.comparable(X)
     table = None if predictors.is_ours(model) else X
     rows = X.rows if isinstance(X, Encoded) else rows
-    extras = {"weight_kind": kind, "table": table, "all_rows": all_rows}
+    y, subjects = y.within(groups)
+    extras = {"weight_kind": kind, "copies": subjects, "table": table, "all_rows": all_rows}
     data = Data(found.values, found.columns, rows, y, weights, names, offset, groups, **extras)
     if found.extent is not None:
         # Checking the cells has measured it already.
@@ -210,7 +212,9 @@ def read_outcome(model: Any, y: Any, weights: Floats, strata: Any, purpose: Purp
     # The alphabetical classes of a nominal fit are no order of grades.
     classes = memory.classes if memory.are_grades == (family == "ordinal") else None
     if family == "cox" or (not hasattr(model, "_fit_data") and Survival.describes(y)):
-        return Survival.read(y, weights, strata)
+        meanings = {name: getattr(model, name, None) for name in ("event", "censored")}
+        earlier = getattr(model, "_statuses", None) if purpose == "judge" else None
+        return Survival.read(y, weights, strata, earlier=earlier, **meanings)
     if strata is not None:
         raise InputError("Strata are for a survival model.")
     if family in REGRESSION_FAMILIES:

@@ -97,8 +97,8 @@ def _report_slips(data: Data, slips: list[Outliers], target: str) -> list[str]:
 
 
 def describe_units(data: Data, units: Units) -> list[str]:
-    """Say whether rows are taken for copies of one another, and how the weights are read."""
-    sentences = []
+    """Say how y and the weights are read, and whether rows are taken for copies of others."""
+    sentences = data.outcome.reading(grouped=data.groups is not None)
     if units.copies is not None:
         sentences.append(
             f"The {len(data)} rows are {units.copies.max() + 1} sets of rows too alike for chance, "

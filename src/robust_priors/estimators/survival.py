@@ -1,25 +1,40 @@
 """Cox regression that shrinks toward a prior."""
 
-from typing import Any, Self
+import warnings
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.utils import RegressorTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from robust_priors._messages import InputError, check_choice, listing, quietly
+from robust_priors._messages import (
+    InputError,
+    RangeWarning,
+    argument,
+    check_choice,
+    listing,
+    quietly,
+)
 from robust_priors._typing import Floats, Indices
-from robust_priors.estimators import predictors
+from robust_priors.estimators import predictors, proportionality
 from robust_priors.estimators.base import PriorModel
+from robust_priors.estimators.baseline import Baseline, Jumps
+from robust_priors.estimators.causes import competing_effects
 from robust_priors.estimators.data import Data, read_data
 from robust_priors.estimators.roles import Roles, memory_of
 from robust_priors.losses import Loss
-from robust_priors.outcomes.metrics import concordance
+from robust_priors.outcomes.hazards import harrells_c
+from robust_priors.outcomes.inputs import checked_numbers, in_days
+from robust_priors.outcomes.statuses import Statuses
 from robust_priors.outcomes.survival import checked_strata
 from robust_priors.selection.fit import Fit
 from robust_priors.solvers.path import Stopping
-from robust_priors.solvers.sample import Sample
+from robust_priors.solvers.sample import Sample, filled
 from robust_priors.tables.labels import level_matcher
+
+Beyond: TypeAlias = Literal["error", "nan", "last"]
 
 
 class PriorCox(PriorModel):
@@ -30,19 +45,46 @@ class PriorCox(PriorModel):
 
     Parameters
     ----------
+    event : optional
+        The status of interest. It is needed unless only one status is not censored.
+    censored : optional
+        The status, or a list of those, that are no event. By default 0, False or a word such as
+        "censored" or "alive"; or, of just two, the one that is not the `event`. All other statuses
+        compete. Each has a hazard of its own, with the default's shrinkage (none if `theta` is 0).
+        The prior, directions, bounds, penalty and offset speak of the event alone.
     ties : {"efron", "breslow"}, default "efron"
-        How events at one time share their risk set.
+        How events at one time share their risk set, in the coefficients and in the baseline.
 
     Attributes
     ----------
+    event_ : int, bool or str
+    censored_, competing_ : list
+        The statuses that were taken for the event, for no event, and for competing events.
     intercept_ : float
         Always 0: the baseline hazard takes its place.
-    event_times_ : ndarray of shape (n_times,)
-    log_baseline_ : ndarray of shape (n_strata, n_times)
-        The logarithm of `baseline_hazard_`.
+    competing_coef_ : ndarray of shape (n_competing, n_features)
+        The log hazard ratios of `competing_`. A cause of under five events has zeros.
+    competing_curves_ : list
+        For each of them, what `curves_` is for the event.
+    baseline_ : Baseline
+        Every cause's cumulative hazard, and the end of follow-up, in each stratum.
     strata_ : ndarray of shape (n_strata,) or None
-    last_time_ : float
-        The end of the longest follow-up.
+
+    Notes
+    -----
+    A row has a linear predictor `eta[k]` for each cause. `eta[0]` is `predict`. The others come
+    likewise from `competing_coef_` and `competing_curves_`, with the same `fill_values_` and no
+    offset. Start from `survival = 1` and `risk = 0`, and visit the steps `j` of the row's stratum
+    in `baseline_` whose time is at most the horizon (and after any entry). With `H` for
+    `baseline_.log_hazards`, and minus infinity for `H[k, j - 1]` at a stratum's first step::
+
+        gain[k] = exp(eta[k] + H[k, j]) - exp(eta[k] + H[k, j - 1])
+        fall = survival * (1 - exp(-sum(gain)))
+        risk += fall * gain[0] / sum(gain)
+        survival -= fall
+
+    Without competing events the risk is `1 - exp(-exp(eta[0] + H[0, j]))` at the last such step.
+    With them, a stratum of over 1,000 steps is summed in blocks, to within about 1e-6.
 
     Examples
     --------
@@ -62,6 +104,8 @@ class PriorCox(PriorModel):
         self,
         prior: Any = "auto",
         *,
+        event: Any = None,
+        censored: Any = None,
         directions: Any = None,
         reference: Any = None,
         smooth: Any = False,
@@ -82,6 +126,8 @@ class PriorCox(PriorModel):
         random_state: Any = 0,
     ) -> None:
         self.prior = prior
+        self.event = event
+        self.censored = censored
         self.directions = directions
         self.reference = reference
         self.smooth = smooth
@@ -114,9 +160,13 @@ class PriorCox(PriorModel):
 
         Parameters
         ----------
-        y : array-like or data frame of shape (n_rows, 2)
-            Each row's time, and then 1 for an event or 0 if it was censored. Or scikit-survival's
-            structured array.
+        y : array-like, data frame or tuple of columns, of shape (n_rows, 2) or (n_rows, 3)
+            Each row's time and status, or its entry, time and status. A row is at risk after its
+            entry, up to and at its time. Durations count in days. scikit-survival's structured
+            array is read too.
+        groups : array-like of shape (n_rows,) or str, optional
+            The patient, where rows are successive intervals. Without it, rows that plainly start
+            where the row above ends are taken for one patient's.
         strata : array-like of shape (n_rows,) or str, optional
             Each stratum has a baseline hazard of its own.
         """
@@ -129,8 +179,23 @@ class PriorCox(PriorModel):
         return self.roles_.get("strata")
 
     @property
+    def last_time_(self) -> float:
+        """The end of the longest follow-up."""
+        return float(self.baseline_.last_times.max())
+
+    @property
+    def event_times_(self) -> Floats:
+        """The times at which any stratum had an event of any kind."""
+        return np.unique(self.baseline_.times)
+
+    @property
+    def log_baseline_(self) -> Floats:
+        """The logarithm of `baseline_hazard_`: (n_strata, n_times). `baseline_` is far smaller."""
+        return self.log_baseline_at(self.event_times_)
+
+    @property
     def baseline_hazard_(self) -> pd.DataFrame:
-        """Breslow's cumulative hazard of a row whose linear predictor is 0, by time and stratum."""
+        """The event's cumulative hazard at a linear predictor of 0, by time and stratum."""
         names = ["baseline"] if self.strata_ is None else self.strata_
         return pd.DataFrame(
             np.exp(self.log_baseline_.T), pd.Index(self.event_times_, name="time"), names
@@ -140,40 +205,75 @@ class PriorCox(PriorModel):
         """Return each row's log relative hazard. A higher one means an earlier event."""
         return self._linear_predictor(X, offset)[0]
 
-    def predict_survival(
-        self, X: Any, times: Any, offset: Any = None, strata: Any = None
+    def predict_risk(
+        self,
+        X: Any,
+        times: Any,
+        offset: Any = None,
+        strata: Any = None,
+        *,
+        entry: Any = None,
+        beyond: Beyond = "error",
     ) -> Floats:
-        """Return each row's chance of no event up to and at each time: (n_rows, n_times)."""
-        eta, at_times = self.predict(X, offset), self.log_baseline_at(times)
-        with np.errstate(over="ignore"):
-            return np.exp(-np.exp(eta[:, None] + at_times[self._strata_of(X, strata, len(eta))]))
+        """Return each row's chance of the event by each time, allowing for those that compete.
+
+        The row's values are taken to stay as they are.
+
+        Parameters
+        ----------
+        times : array-like of shape (n_times,)
+        entry : float or array-like of shape (n_rows,), optional
+            A time up to which the row is known to have had no event.
+        beyond : {"error", "nan", "last"}, default "error"
+            What a time past the follow-up of a row's stratum gets: an error, NaN, or the risk at
+            the end of that follow-up.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_times)
+
+        Examples
+        --------
+        >>> y = [[1, "relapse"], [2, "death"], [3, "relapse"], [4, "alive"]]
+        >>> model = PriorCox("zero", theta=np.inf, event="relapse").fit(np.eye(4), y)
+        >>> model.competing_, model.predict_risk(np.eye(4)[:1], [1, 3]).round(2).tolist()
+        (['death'], [[0.22, 0.44]])
+        """
+        return self._chances(Baseline.risk, X, times, offset, strata, entry, beyond)
+
+    def predict_survival(
+        self,
+        X: Any,
+        times: Any,
+        offset: Any = None,
+        strata: Any = None,
+        *,
+        entry: Any = None,
+        beyond: Beyond = "error",
+    ) -> Floats:
+        """Return each row's chance of no event of any kind, up to and at each time.
+
+        It takes the arguments of `predict_risk`, and returns the same shape.
+        """
+        return self._chances(Baseline.survival, X, times, offset, strata, entry, beyond)
 
     def log_baseline_at(self, times: Any) -> Floats:
-        """Return the logarithm of the cumulative baseline hazard: (n_strata, n_times)."""
-        times = np.atleast_1d(np.asarray(times, dtype=float))
-        outside = ~((times >= 0) & (times <= self.last_time_))
-        if times.ndim > 1 or outside.any():
-            raise InputError(
-                f"A horizon must be a time from 0 to the last follow-up, which is "
-                f"{self.last_time_:g}, not {listing(times[outside] if outside.any() else times)}."
-            )
-        curves = np.pad(self.log_baseline_, [(0, 0), (1, 0)], constant_values=-np.inf)
-        return curves[:, self.event_times_.searchsorted(times, side="right")]
+        """Return the logarithm of the event's cumulative baseline hazard: (n_strata, n_times)."""
+        strata = np.arange(len(self.baseline_.last_times))[:, None]
+        return self.baseline_.log_hazards_at(strata, self._checked_times(times, self.last_time_))[0]
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, strata: Any = None
     ) -> float:
         """Return Harrell's C: how often the earlier event of two rows gets the higher risk.
 
-        Only rows of one stratum are compared.
+        An event is compared with the rows of its stratum that were then at risk.
         """
         check_is_fitted(self)
         roles = {"sample_weight": sample_weight, "offset": offset, "strata": strata}
         with quietly():
             data: Any = read_data(self, X, y, roles, "judge")
-        share = concordance(data.outcome.y, self.predict(data), data.weights, data.outcome.strata)[
-            0
-        ]
+        share = harrells_c(data.outcome.loss(data.weights), self.predict(data))[0]
         if np.isnan(share):
             raise InputError(
                 "No event comes before another row's time, so no rows can be compared."
@@ -186,6 +286,58 @@ class PriorCox(PriorModel):
         tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         tags.target_tags.required = True
         return tags
+
+    @property
+    def _statuses(self) -> Statuses:
+        return Statuses(self.event_, tuple(self.censored_), tuple(self.competing_))
+
+    def _chances(
+        self, kind: Any, X: Any, times: Any, offset: Any, strata: Any, entry: Any, beyond: Beyond
+    ) -> Floats:
+        """Check the arguments of `predict_risk`, and return one `kind` of the baseline's chances."""
+        check_choice("beyond", beyond, get_args(Beyond))
+        eta = self.predict(X, offset)[None]
+        if self.competing_:
+            values = X.X if isinstance(X, Data) else self._read_again(X)
+            eta = np.vstack([eta, *self._competing_predictors(values)])
+        times = self._checked_times(times, self.last_time_ if beyond == "error" else np.inf)
+        strata = self._strata_of(X, strata, eta.shape[1])
+        if entry is not None:
+            entry = checked_numbers("entry", in_days("entry", entry), len(strata))
+        last = self.baseline_.last_times[strata, None]
+        if (is_past := times > last).any() and beyond == "error":
+            row = is_past.any(axis=1).argmax()
+            raise InputError(
+                f"Row {row} is of the stratum {str(self.strata_[strata[row]])!r}, whose last "
+                f"follow-up is {last[row, 0]:g}, so it has no risk by {times.max():g}. Choose an "
+                "earlier horizon, or leave out that stratum's rows."
+            )
+        chances = kind(self.baseline_, eta, strata, np.minimum(times, last), entry)
+        return np.where(is_past, np.nan, chances) if beyond == "nan" else chances
+
+    def _read_again(self, X: Any) -> Any:
+        """Return as numbers the rows that `predict` has checked, and has said all about."""
+        with quietly(), warnings.catch_warnings(action="ignore", category=RangeWarning):
+            return predictors.read_rows(self, predictors.as_frame(X))[0]
+
+    def _competing_predictors(self, X: Any) -> list[Floats]:
+        dense = X.toarray() if issparse(X) and any(self.competing_curves_) else X
+        return [
+            curves.linear_predictor(coef[None], dense)[0]
+            if curves
+            else filled(X, self.fill_values_) @ coef
+            for coef, curves in zip(self.competing_coef_, self.competing_curves_, strict=True)
+        ]
+
+    def _checked_times(self, times: Any, last: float) -> Floats:
+        times = np.atleast_1d(np.asarray(in_days("times", times), dtype=float))
+        outside = ~((times >= 0) & (times <= last))
+        if times.ndim > 1 or outside.any():
+            raise InputError(
+                f"A horizon must be a time from 0 to the last follow-up, which is "
+                f"{self.last_time_:g}, not {listing(times[outside] if outside.any() else times)}."
+            )
+        return times
 
     def _strata_of(self, X: Any, strata: Any, n_rows: int) -> Indices:
         """Return each row's position in `strata_`, from the arguments of `predict_survival`."""
@@ -209,18 +361,37 @@ class PriorCox(PriorModel):
     def _check_settings(self) -> None:
         super()._check_settings()
         check_choice("ties", self.ties, ["efron", "breslow"])
+        if np.ndim(self.event) or isinstance(self.event, set):
+            raise InputError(f"{argument('event')} must be one status, not {self.event!r}.")
 
     def _loss(self, data: Any) -> Loss:
         self.strata_ = data.outcome.stratum_labels
         return data.outcome.loss(data.weights, efron=self.ties == "efron")
 
-    def _learn_family(self, fit: Fit, sample: Sample, data: Data) -> None:
+    def _learn_family(self, fit: Fit, sample: Sample, data: Any) -> None:
+        outcome, efron = data.outcome, self.ties == "efron"
+        self.event_, censored, competing = outcome.statuses
+        self.censored_, self.competing_ = list(censored), list(competing)
+        effects = list(competing_effects(self, data, PriorCox))
+        self.competing_coef_ = np.reshape([coef for coef, _ in effects], (-1, len(self.coef_)))
+        self.competing_curves_ = [curves for _, curves in effects]
         loss: Any = sample.loss
-        n_strata = 1 if self.strata_ is None else len(self.strata_)
-        self.event_times_, self.log_baseline_ = loss.log_baseline(
-            self._fitted_predictor(sample)[0], n_strata
-        )
-        self.last_time_ = float(loss.extras.time.max())
+        causes = [Jumps(*loss.log_jumps(self._fitted_predictor(sample)[0]))]
+        for status, eta in enumerate(self._competing_predictors(sample.given), 2):
+            loss = outcome.of_cause(status).loss(data.weights, efron=efron)
+            causes.append(Jumps(*loss.log_jumps(eta)))
+        self.baseline_ = Baseline.of(causes, outcome.last_times)
+
+    def _review_fit(self, data: Any, sample: Any, question: Any) -> list[str]:
+        sentences = super()._review_fit(data, sample, question)
+        # Efron's rule allows for the ties among events of one kind only.
+        if (self.ties == "breslow" or self.competing_) and data.outcome.is_coarse:
+            remedy = "" if self.competing_ else f", or {argument('ties', 'efron')}"
+            sentences.append(
+                "The times are so coarse that many rows have their event at once. This model then "
+                f"understates the risks. Use finer times{remedy}."
+            )
+        return sentences + proportionality.review(self, data, sample.loss)
 
     def _shaped(self, values: Floats, axis: int) -> Any:
         return values.squeeze(axis)[()]

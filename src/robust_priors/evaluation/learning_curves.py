@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 
 from robust_priors._messages import InputError, check_choice, check_positive
 from robust_priors._parallel import parallel_map
 from robust_priors._progress import with_progress
 from robust_priors.estimators.arguments import mentions_of
-from robust_priors.estimators.data import Data, family_of, read_data
+from robust_priors.estimators.data import Data, family_of, final_step, read_data
 from robust_priors.estimators.predictors import as_frame, is_ours
 from robust_priors.estimators.regressor import PriorRegressor
 from robust_priors.estimators.roles import memory_of, role_columns
 from robust_priors.evaluation import refitting
-from robust_priors.evaluation.lineup import CURVED, GIVEN, Task, standard_models
+from robust_priors.evaluation.lineup import CURVED, GIVEN, Task, named_statuses, standard_models
 from robust_priors.evaluation.sampling import Sampler
 from robust_priors.evaluation.summary import METRIC_NAMES
 from robust_priors.outcomes.quantity import Quantity
@@ -41,6 +41,8 @@ def compare(
     family: str | None = None,
     groups: Any = None,
     strata: Any = None,
+    event: Any = None,
+    censored: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
     weight_kind: WeightKind = "auto",
@@ -80,6 +82,8 @@ def compare(
         Without it, that holds for rows that are too alike for chance.
     strata : array-like of shape (n_rows,) or str, optional
         For survival. Rows are compared within their stratum.
+    event, censored : optional
+        For survival, as in `PriorCox`. By default, those of the first of the `models`.
     sample_weight : array-like of shape (n_rows,) or str, optional
         Counts are drawn as their rows would be. Relative weights go to the models and the scores.
     offset : array-like of shape (n_rows,) or str, optional
@@ -123,6 +127,9 @@ def compare(
         models = {repr(model): model for model in models}
     roles = {"groups": groups, "strata": strata, "sample_weight": sample_weight, "offset": offset}
     leader = PriorRegressor(missing="impute") if paired else _leader(models)
+    if statuses := named_statuses(family_of(leader), event, censored):
+        leader = clone(leader)
+        final_step(leader).set_params(**statuses)
     forms = _forms(X, y, models, roles | {"weight_kind": weight_kind}, leader, paired=paired)
     data = forms[0][0]
     if paired:

@@ -30,7 +30,7 @@ PUBLISHED, RECALIBRATED, GIVEN = "given_published", "given_recalibrated", "given
 # The arguments that describe the data or the folds, and so hold for a model's rivals too.
 _SHARED_SETTINGS = frozenset(
     {"order", "ties", "reference", "missing", "class_weight", "fit_intercept", "standardize"}
-    | {"cv", "n_jobs", "random_state"}
+    | {"event", "censored", "cv", "n_jobs", "random_state"}
 )
 
 
@@ -58,6 +58,15 @@ def estimator_for(family: str) -> Callable[..., Any]:
         return PriorCox
     estimator = PriorClassifier if family in {"nominal", "ordinal"} else PriorRegressor
     return partial(estimator, family=family)
+
+
+def named_statuses(family: str, event: Any, censored: Any) -> dict[str, Any]:
+    """Return those of the two arguments that a tool was given, for a model of a family."""
+    given = {"event": event, "censored": censored}
+    given = {name: value for name, value in given.items() if value is not None}
+    if given and not given.keys() <= estimator_for(family)().get_params().keys():
+        raise InputError("event and censored are for a survival model.")
+    return given
 
 
 def standard_models(

@@ -20,12 +20,17 @@ from robust_priors.estimators.predictors import is_ours
 
 
 def read_study(
-    model: Any, X: Any, y: Any, given: Mapping[str, Any], purpose: Purpose = "refit"
+    model: Any,
+    X: Any,
+    y: Any,
+    given: Mapping[str, Any],
+    purpose: Purpose = "refit",
+    leader: Any = None,
 ) -> Data:
-    """Read the rows on which a tool tests a model."""
+    """Read the rows on which a tool tests a model. A `leader` reads y in its place."""
     if hasattr(model, "_fit_data"):
         model._check_settings()
-    data = read_data(model, X, y, given, purpose)
+    data = read_data(model, X, y, given, purpose, leader)
     data.outcome.check_judgeable()
     return data
 

@@ -1,6 +1,7 @@
 """Judging a fitted model, or a published score, on rows that it has not seen."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,11 +15,16 @@ from robust_priors._messages import InputError, notify
 from robust_priors._typing import Floats, Indices
 from robust_priors.estimators import notices
 from robust_priors.estimators.arguments import as_score, is_named
-from robust_priors.estimators.data import Data
+from robust_priors.estimators.data import Data, family_of
 from robust_priors.estimators.outliers import suspects
 from robust_priors.estimators.predictors import as_frame
 from robust_priors.evaluation import refitting
-from robust_priors.evaluation.lineup import estimator_for, is_complete, published_model
+from robust_priors.evaluation.lineup import (
+    estimator_for,
+    is_complete,
+    named_statuses,
+    published_model,
+)
 from robust_priors.outcomes.base import Outcome
 from robust_priors.outcomes.metrics import rows_by_number
 from robust_priors.outcomes.precision import Sampling
@@ -79,6 +85,8 @@ def validate(
     strata: Any = None,
     sample_weight: Any = None,
     weight_kind: WeightKind = "auto",
+    event: Any = None,
+    censored: Any = None,
 ) -> Validation:
     """Measure a model's discrimination, calibration and net benefit on rows that it has not seen.
 
@@ -92,6 +100,8 @@ def validate(
         As for `fit`.
     horizon : float, optional
         For survival, the time by which risks are judged. Without it, only relative hazards are.
+        A risk runs from the row's entry. A patient's successive intervals count once, with the
+        risk that the first of them is given.
     groups : array-like of shape (n_rows,) or str, optional
         Rows with the same label, such as one patient's, count as one in the intervals, and get a
         row of `by_group`. For paired comparisons, each pair's objects.
@@ -99,6 +109,9 @@ def validate(
         As for `fit`. Roles that the model took from columns of X need not be given again.
     sample_weight, weight_kind : optional
         As for `fit` and the estimators.
+    event, censored : optional
+        For survival, as in `PriorCox`. By default the statuses mean what they did in the model's
+        fit, and any others compete.
 
     Examples
     --------
@@ -115,13 +128,17 @@ def validate(
     roles = {"groups": groups, "sample_weight": sample_weight, "offset": offset, "strata": strata}
     roles["weight_kind"] = weight_kind
     if not hasattr(model, "predict"):
-        return _validate_score(model, _rows_for_score(model, as_frame(X), y, roles), horizon)
+        data = _rows_for_score(model, as_frame(X), y, roles, (event, censored))
+        return _validate_score(model, data, horizon)
     if hasattr(model, "_fit_data"):
         check_is_fitted(model)
     refitting.check_probabilities(model)
-    data = refitting.read_study(model, X, y, roles, "judge")
+    statuses = named_statuses(family_of(model), event, censored)
+    leader = copy(model).set_params(**statuses) if statuses else None
+    data = refitting.read_study(model, X, y, roles, "judge", leader)
     if "strata" in data.roles and "strata" not in getattr(model, "roles_", data.roles):
         raise InputError("This model was fitted without strata.")
+    notices.said(data.outcome.reading(grouped=data.groups is not None))
     if "sample_weight" in data.roles:
         notices.said(notices.describe_weights(data, data.units))
     data = replace(data, outcome=data.outcome.at(horizon))
@@ -184,7 +201,9 @@ def _by_group(
     return pd.DataFrame(table, pd.Index(labels, name="group"), metrics)
 
 
-def _rows_for_score(score: Any, X: Any, y: Any, roles: Mapping[str, Any]) -> Data:
+def _rows_for_score(
+    score: Any, X: Any, y: Any, roles: Mapping[str, Any], statuses: tuple[Any, Any]
+) -> Data:
     """Read the columns that a published score uses, for the family that it and y imply."""
     if isinstance(X, Data):
         return X
@@ -200,4 +219,5 @@ def _rows_for_score(score: Any, X: Any, y: Any, roles: Mapping[str, Any]) -> Dat
         family = "poisson"
     else:
         family = "nominal" if len(pd.unique(np.ravel(y))) == 2 else "gaussian"
-    return refitting.read_study(estimator_for(family)(fixed, missing="impute"), X, y, roles)
+    model = estimator_for(family)(fixed, missing="impute", **named_statuses(family, *statuses))
+    return refitting.read_study(model, X, y, roles)

@@ -17,11 +17,13 @@ from robust_priors.curves.basis import Basis
 from robust_priors.curves.earlier import EarlierCurves
 from robust_priors.curves.terms import Curves
 from robust_priors.estimators.arguments import is_named
+from robust_priors.estimators.baseline import Baseline
 from robust_priors.tables.frames import columns_of
 from robust_priors.tables.published import Published
 
 # Dataclasses that hold nothing but data.
 _RECORDS: dict[str, type] = {
+    "Baseline": Baseline,
     "Basis": Basis,
     "Curves": Curves,
     "EarlierCurves": EarlierCurves,

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from robust_priors._messages import InputError, listing
+from robust_priors.estimators.baseline import Baseline
 from robust_priors.estimators.bayesian import BayesianClassifier, BayesianRegressor
 from robust_priors.estimators.classifier import PriorClassifier
 from robust_priors.estimators.heuristics import TakeTheBestClassifier, TallyingClassifier
@@ -34,12 +35,16 @@ _SHRUNK = (
     | {"prior_weights_", "theta_", "n_iter_", "cv_results_", "coef_path_", "intercept_path_"}
     | {"weight_kind_", "curves_", "bend_sizes_", "pair_sizes_"}
 )
+_SURVIVAL = frozenset(
+    {"baseline_", "strata_", "event_", "censored_"}
+    | {"competing_", "competing_coef_", "competing_curves_"}
+)
 _BAYESIAN = _LINEAR | {"posterior_", "moments_"}
 _HEURISTIC = _SHARED | {"classes_", "validities_", "directions_"}
 # What each estimator has learned. `feature_names_in_` joins these if X had names.
 _FITTED: dict[type, frozenset[str]] = {
     PriorRegressor: _SHRUNK | {"dispersion_", "residual_quantiles_"},
-    PriorCox: _SHRUNK | {"event_times_", "log_baseline_", "last_time_", "strata_"},
+    PriorCox: _SHRUNK | _SURVIVAL,
     PriorClassifier: _SHRUNK | {"classes_", "order_", "one_vs_rest_", "thresholds_"},
     BayesianRegressor: _BAYESIAN,
     BayesianClassifier: _BAYESIAN | {"classes_"},
@@ -76,7 +81,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     document = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        "needs": ["curves"] if fitted.get("curves_") else [],
+        "needs": ["curves"]
+        if fitted.get("curves_") or any(fitted.get("competing_curves_", ()))
+        else [],
         "estimator": type(model).__name__,
         "target": encoding.target,
         "columns": [
@@ -153,10 +160,30 @@ def _from_format_2(document: dict[str, Any]) -> None:
     if fitted.get("strata_") is not None:
         roles["strata"] = fitted["strata_name_"]
     fitted |= {"roles_": to_json(roles), "notices_": [], "order_": None}
+    if "log_baseline_" in fitted:
+        fitted |= {key: to_json(value) for key, value in _survival_of_format_2(fitted).items()}
     if fitted.get("thresholds_") is not None:
         # An ordinal model's classes ran from the lowest to the highest.
         fitted["order_"] = fitted["classes_"]
         fitted["classes_"] = to_json(np.sort(from_json(fitted["order_"])))
+
+
+def _survival_of_format_2(fitted: dict[str, Any]) -> dict[str, Any]:
+    """Keep the steps of a table of all strata by all times. It knew only the longest follow-up."""
+    times, table = from_json(fitted["event_times_"]), from_json(fitted["log_baseline_"])
+    if table.shape[1:] != times.shape:
+        raise InputError("log_baseline_ is not what a fit gives")
+    strata, steps = np.nonzero(table != np.insert(table, 0, -np.inf, axis=1)[:, :-1])
+    starts = strata.searchsorted(np.arange(len(table) + 1))
+    last_times = np.full(len(table), float(fitted["last_time_"]))
+    return {
+        "baseline_": Baseline(starts, times[steps], table[None, strata, steps], last_times),
+        "event_": 1,
+        "censored_": [0],
+        "competing_": [],
+        "competing_coef_": np.empty((0, np.size(from_json(fitted["coef_"])))),
+        "competing_curves_": [],
+    }
 
 
 def _from_document(document: dict[str, Any]) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from robust_priors._messages import InputError
 from robust_priors.curves.basis import Basis
 from robust_priors.curves.terms import Curves
+from robust_priors.estimators.baseline import Baseline
 from robust_priors.estimators.predictors import feature_names
 from robust_priors.estimators.roles import ROLES
 from robust_priors.tables.encoding import Encoding
@@ -70,6 +71,8 @@ def check_model(model: Any) -> None:
         slopes = np.atleast_2d(model.coef_)
         trial = model.curves_.linear_predictor(slopes, model.training_range_)
         _check("the curves' predictions", trial, _Array((len(slopes), 2)))
+    if hasattr(model, "baseline_"):
+        _check_survival(model)
     if hasattr(model, "posterior_"):
         _check_posterior(model)
 
@@ -83,7 +86,6 @@ def _attributes(model: Any) -> dict[str, Any]:
         rows = (n_classes if n_classes > 2 and not is_ordinal else 1,)
     coef, columns = _Array((*rows, n_features)), _Array((n_features,))
     has_dispersion = getattr(model, "family", None) in {"negative_binomial", "gamma"}
-    n_strata = np.size(model.strata_) if _has(model, "strata_") else 1
     return {
         "n_features_in_": int,
         "feature_names_in_": _Array((model.n_features_in_,), "labels"),
@@ -112,10 +114,11 @@ def _attributes(model: Any) -> dict[str, Any]:
         "dispersion_": _Array((), "positive numbers") if has_dispersion else NoneType,
         "residual_quantiles_": (_Array((2, None)), NoneType),
         "strata_": (_Array((None,), "labels"), NoneType),
-        "event_times_": _Array((None,), "positive numbers"),
-        "last_time_": _Array((), "positive numbers"),
-        # Before a stratum's first event, its logarithm is minus infinity.
-        "log_baseline_": _Array((n_strata, np.size(getattr(model, "event_times_", 0))), "numbers"),
+        "event_": int | str,
+        **dict.fromkeys(["censored_", "competing_"], Sequence[int | str]),
+        "competing_coef_": _Array((np.size(getattr(model, "competing_", ())), n_features)),
+        "competing_curves_": Sequence[Curves | None],
+        "baseline_": Baseline,
     }
 
 
@@ -159,6 +162,29 @@ def _has(model: Any, name: str) -> bool:
 def _is_range(model: Any, n_features: int) -> bool:
     ends = getattr(model, "training_range_", None)
     return isinstance(ends, np.ndarray) and ends.shape == (2, n_features) and ends.dtype == float
+
+
+def _check_survival(model: Any) -> None:
+    baseline, n_strata = model.baseline_, len(model.strata_) if _has(model, "strata_") else 1
+    starts, n_steps = baseline.starts, np.size(baseline.times)
+    expected = {
+        "starts": _Array((n_strata + 1,), "positive numbers"),
+        "times": _Array((n_steps,), "positive numbers"),
+        # Before a stratum's first event, the logarithm is minus infinity.
+        "log_hazards": _Array((1 + len(model.competing_), n_steps), "numbers"),
+        "last_times": _Array((n_strata,), "positive numbers"),
+    }
+    for name, array in expected.items():
+        _check(f"the baseline's {name}", getattr(baseline, name), array)
+    is_split = starts.dtype.kind == "i" and (starts[0], starts[-1]) == (0, n_steps)
+    restarts = np.flatnonzero(np.diff(baseline.times) <= 0) + 1
+    if not (is_split and (np.diff(starts) >= 0).all() and np.isin(restarts, starts).all()):
+        raise InputError("the baseline's times should rise within each stratum")
+    if len(model.competing_curves_) != len(model.competing_):
+        raise InputError("competing_curves_ should have an entry for each competing event")
+    if model.competing_:
+        trial = np.array(model._competing_predictors(np.zeros((1, len(model.coef_)))))
+        _check("the competing events' predictions", trial, _Array((len(model.competing_), 1)))
 
 
 def _check_posterior(model: Any) -> None:

@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from robust_priors._messages import InputError
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.losses.base import LEAST_CURVATURE, Loss, compiled_helper, exp
+from robust_priors.losses.spans import Spans, keys
 
 # The rows of `curvature` after the diagonal. By row: its risk, over the largest so far. By step:
 # the factor that carries a sum into the next step's unit; three sums over its events of the squared
@@ -32,6 +32,18 @@ class RiskSets(NamedTuple):
     starts: Indices  # (steps + 1,): positions in `order`
     first_events: Indices  # (steps,): likewise
     restarts: Flags  # (steps,): whether a stratum begins
+    entry: Floats | None = None  # for `LateCox`
+    spans: Spans | None = None  # likewise
+
+
+class Turns(NamedTuple):
+    """The events, in the order of the visit. Steps without events are not counted here."""
+
+    rows: Indices
+    steps: Indices
+    heads: Indices  # (steps,): each step's first event
+    removed: Floats  # the share of the tied events' risk that has left by each one's turn
+    weights: Floats  # the mean among the tied events
 
 
 class Cox(Loss):
@@ -47,7 +59,14 @@ class Cox(Loss):
 
     @classmethod
     def of(
-        cls, time: Floats, event: Floats, weights: Floats, strata: Indices, *, efron: bool
+        cls,
+        time: Floats,
+        event: Floats,
+        weights: Floats,
+        strata: Indices,
+        *,
+        efron: bool,
+        entry: Floats | None = None,
     ) -> Self:
         """Sort the rows into steps. A row censored at an event's time is still at risk of it."""
         order = np.lexsort([event, -time, strata])
@@ -60,6 +79,8 @@ class Cox(Loss):
             np.append(starts, len(order)), first_events,
             restarts[starts],
         )  # fmt: skip
+        if entry is not None:
+            sets = sets._replace(entry=np.array(entry), spans=_spans(sets, entry))
         return cls(np.array(event, float, ndmin=2), weights, sets)
 
     def take(self, rows: Indices | Flags | slice) -> Self:
@@ -70,12 +91,8 @@ class Cox(Loss):
             self.weights[rows],
             sets.strata[rows],
             efron=sets.efron,
+            entry=None if sets.entry is None else sets.entry[rows],
         )
-
-    def check(self) -> None:
-        self._require(self.extras.time >= 0, "A time cannot be negative", self.extras.time, "it")
-        if not self.y[0] @ self.weights:
-            raise InputError("A Cox model needs at least one event, but every row is censored.")
 
     @property
     def information(self) -> float:
@@ -88,26 +105,18 @@ class Cox(Loss):
 
     def deviance(self, eta: Floats) -> Floats:
         """Each event's part of the deviance is its own; a censored row has none."""
-        sets, deviance = self.extras, np.zeros(eta[..., 0, :].shape)
-        steps, events, totals = self._events()
-        if not steps.size:
+        eta, turns = eta[..., 0, :], self.turns()
+        deviance = np.zeros(eta.shape)
+        if not turns.rows.size:
             return deviance
-        sums, counts = (
-            self._log_risks(eta[..., 0, :]),
-            sets.starts[steps + 1] - sets.first_events[steps],
-        )
-        at_risk = sums[..., sets.starts[steps + 1] - 1]
-        if sets.efron and (tied := np.flatnonzero(counts > 1)).size:
-            firsts, sizes = sets.first_events[steps[tied]], counts[tied]
-            alone = sets.restarts[steps[tied]] & (firsts == sets.starts[steps[tied]])
-            others = np.exp(np.where(alone, -np.inf, sums[..., firsts - 1] - at_risk[..., tied]))
-            heads = sizes.cumsum() - sizes
-            removed = (np.arange(sizes.sum()) - heads.repeat(sizes)) / sizes.repeat(sizes)
+        at_risk, counts = self._log_at_risk(eta), np.bincount(turns.steps)
+        if turns.removed.any():
+            tied, removed = self._tied_shares(eta, at_risk, turns), turns.removed
             # This is relative to a model that gives the tied events all the risk.
-            excess = np.log1p(others.repeat(sizes, axis=-1) * (removed / (1 - removed)))
-            at_risk[..., tied] += np.add.reduceat(excess, heads, axis=-1) / sizes
-        at_risk -= np.log(totals)
-        deviance[..., events] = 2 * (at_risk.repeat(counts, axis=-1) - eta[..., 0, events])
+            excess = np.log1p((1 - tied) * (removed / (1 - removed)))
+            at_risk += np.add.reduceat(excess, turns.heads, axis=-1) / counts
+        at_risk -= np.log(turns.weights[turns.heads] * counts)
+        deviance[..., turns.rows] = 2 * (at_risk[..., turns.steps] - eta[..., turns.rows])
         return deviance
 
     def held_out_deviance(
@@ -127,19 +136,45 @@ class Cox(Loss):
             joined.deviance(eta) @ joined.weights - alone.deviance(eta[..., train]) @ alone.weights
         )
 
-    def log_baseline(self, eta: Floats, n_strata: int) -> tuple[Floats, Floats]:
-        """Return the event times, and the log of Breslow's cumulative hazard (strata, times)."""
-        sets, (steps, _, totals) = self.extras, self._events()
-        rows = sets.order[sets.first_events[steps]]
-        times, columns = np.unique(sets.time[rows], return_inverse=True)
-        jumps = np.full((n_strata, len(times)), -np.inf)
-        jumps[sets.strata[rows], columns] = (
-            np.log(totals) - self._log_risks(eta)[sets.starts[steps + 1] - 1]
-        )
-        return times, np.logaddexp.accumulate(jumps, axis=1)
+    def log_jumps(self, eta: Floats) -> tuple[Indices, Floats, Floats]:
+        """Return the stratum, time and log size of each jump of the baseline hazard.
+
+        Tied events follow the loss's own rule, so that the rows expect as many events as they had.
+        """
+        sets, turns = self.extras, self.turns()
+        rows = turns.rows[turns.heads]
+        if not rows.size:
+            return rows, np.empty(0), np.empty(0)
+        at_risk = self._log_at_risk(eta)
+        left = 1 - turns.removed * self._tied_shares(eta, at_risk, turns)
+        jumps = np.log(np.add.reduceat(turns.weights / left, turns.heads)) - at_risk
+        return sets.strata[rows], sets.time[rows], jumps
+
+    def turns(self) -> Turns:
+        """Return the events, and how those that tie share their risk set."""
+        sets = self.extras
+        counts = sets.starts[1:] - sets.first_events
+        counts, rows = counts[counts > 0], sets.order[self.y[0, sets.order] > 0]
+        steps, heads = np.arange(len(counts)).repeat(counts), counts.cumsum() - counts
+        removed = sets.efron * (np.arange(len(rows)) - heads[steps]) / counts[steps]
+        weights = np.bincount(steps, self.weights[rows]) / counts
+        return Turns(rows, steps, heads, removed, weights[steps])
+
+    def spans(self) -> Spans:
+        """Return the steps with events at which each row is at risk."""
+        return self.extras.spans or _spans(self.extras, np.full(len(self.weights), -1.0))
+
+    def stratum_maxima(self, values: Floats) -> Floats:
+        """Return for each row the largest of its stratum's `values` (..., rows)."""
+        sets = self.extras
+        heads = sets.starts[:-1][sets.restarts]
+        if len(heads) == 1:
+            return np.broadcast_to(values.max(axis=-1, keepdims=True), values.shape)
+        maxima = np.maximum.reduceat(values[..., sets.order], heads, axis=-1)
+        return maxima[..., sets.strata[sets.order[heads]].searchsorted(sets.strata)]
 
     def differentiate(self, rows: slice, eta: Floats, gradient: Floats, curvature: Floats) -> None:
-        _, _, efron, order, starts, first_events, restarts = self.extras
+        _, _, efron, order, starts, first_events, restarts, _, _ = self.extras
         risk, carry = curvature[_RISK], curvature[_CARRY]
         _relative_risks(self.extras, eta[0], risk, carry)
         at_risk = 0.0
@@ -186,7 +221,7 @@ class Cox(Loss):
         self, rows: slice, curvature: Floats, source: int, direction: Floats, target: int,
         product: Floats,
     ) -> None:  # fmt: skip
-        _, _, _, order, starts, _, restarts = self.extras
+        _, _, _, order, starts, _, restarts, _, _ = self.extras
         risk, carry, at_risk = curvature[_RISK], curvature[_CARRY], 0.0
         for step in range(len(restarts)):
             at_risk, tied = at_risk * carry[step], 0.0
@@ -210,24 +245,38 @@ class Cox(Loss):
                 product[i] += curvature[0, i] * direction[i] - own
             fall *= carry[step]
 
-    def _events(self) -> tuple[Indices, Indices, Floats]:
-        """Return the steps that have events, the events' rows in order, and each step's weight."""
-        sets = self.extras
-        steps = np.flatnonzero(sets.first_events < sets.starts[1:])
-        totals = np.add.reduceat((self.y[0] * self.weights)[sets.order], sets.starts[:-1])
-        return steps, sets.order[self.y[0, sets.order] > 0], totals[steps]
+    def _tied_shares(self, eta: Floats, at_risk: Floats, turns: Turns) -> Floats:
+        """Return for each event the share of its risk set's risk that its step's events hold."""
+        own = eta[..., turns.rows] + np.log(self.weights[turns.rows]) - at_risk[..., turns.steps]
+        shares = np.add.reduceat(np.exp(own), turns.heads, axis=-1)
+        return np.minimum(shares, 1.0)[..., turns.steps]
 
-    def _log_risks(self, eta: Floats) -> Floats:
-        """Return the log of the running weighted risk, in the order of the visit."""
+    def _log_at_risk(self, eta: Floats) -> Floats:
+        """Return the log of the weighted risk at each step that has events."""
         sets = self.extras
-        sums = eta[..., sets.order] + np.log(self.weights[sets.order])
-        for part in np.split(sums, sets.starts[:-1][sets.restarts][1:], axis=-1):
-            top = part.max(axis=-1, keepdims=True)
-            if (top - part[..., :1]).max() < _SAFE_RANGE:
-                part[:] = np.log(np.exp(part - top).cumsum(axis=-1)) + top
-            else:
-                part[:] = np.logaddexp.accumulate(part, axis=-1)
-        return sums
+        ends = sets.starts[1:][sets.first_events < sets.starts[1:]] - 1
+        if sets.entry is not None or sets.restarts[1:].any():
+            logs = (eta + np.log(self.weights)).reshape(-1, eta.shape[-1])
+            units = self.stratum_maxima(logs) - _SAFE_RANGE
+            totals = self.spans().totals(np.exp(np.maximum(logs - units, -_SAFE_RANGE)))
+            return (np.log(totals) + units[:, sets.order[ends]]).reshape(*eta.shape[:-1], -1)
+        # No row ever leaves, so a running sum has all its digits.
+        logs = eta[..., sets.order] + np.log(self.weights[sets.order])
+        top = logs.max(axis=-1, keepdims=True)
+        if (top - logs[..., :1]).max() < _SAFE_RANGE:
+            return np.log(np.exp(logs - top).cumsum(axis=-1)[..., ends]) + top
+        return np.logaddexp.accumulate(logs, axis=-1)[..., ends]
+
+
+def _spans(sets: RiskSets, entry: Floats) -> Spans:
+    """Find the steps with events that lie in each row's (entry, time]."""
+    counts = sets.starts[1:] - sets.first_events
+    rows = sets.order[sets.first_events[counts > 0]]
+    first = np.empty(len(entry), np.intp)
+    first[sets.order] = ((counts > 0).cumsum() - (counts > 0)).repeat(np.diff(sets.starts))
+    stop = keys(sets.strata[rows], -sets.time[rows]).searchsorted(keys(sets.strata, -entry))
+    restarts = np.diff(sets.strata[rows], prepend=-1) != 0
+    return Spans(first * (first < stop), stop * (first < stop), counts[counts > 0], restarts)
 
 
 @compiled_helper

@@ -34,6 +34,10 @@ class Outcome:
         """Return the outcome of the rows at some positions."""
         return replace(self, y=self.y[rows])
 
+    def within(self, groups: Any) -> tuple[Self, Indices | None]:
+        """Link the rows that continue one another. Without `groups`, number any such subjects."""
+        return self, None
+
     # Fitting.
 
     def loss(self, weights: Floats) -> Loss:
@@ -84,6 +88,10 @@ class Outcome:
     def measurements(self) -> Floats | None:
         """The values among which a slip of the keyboard would stand out: (values, rows)."""
         return None
+
+    def reading(self, *, grouped: bool) -> list[str]:
+        """Say how y was read, where that was not plain. The rows may have been `grouped`."""
+        return []
 
     def advice(self, name: str) -> list[str]:
         """Say if the values of the column `name` clearly suit another kind of model."""

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from robust_priors._typing import Floats, Indices
-from robust_priors.losses import REGRESSION_FAMILIES, Cox
-from robust_priors.outcomes.concordance import pair_weights
+from robust_priors.losses import REGRESSION_FAMILIES
+from robust_priors.outcomes.concordance import concordance
 from robust_priors.outcomes.follow_up import FollowUp
 from robust_priors.outcomes.precision import Estimate, Sampling, estimate
 
@@ -15,13 +15,11 @@ Metrics: TypeAlias = dict[str, Estimate]
 
 # One confident miss would otherwise make the mean log loss infinite.
 _SMALLEST_PROBABILITY = 1e-15
-# The step of the linear predictor over which a curvature is measured.
-_STEP = 1e-3
+# The least share of a row's residual that its own leverage is taken to leave.
+_LEAST_LEFT = 1e-3
 # Newton's method needs a handful of steps. Saturated predictions have so little curvature that
 # their steps must be cut to this length, and they need more.
 _MOST_STEPS, _LONGEST_STEP, _TOLERANCE = 100, 8.0, 1e-7
-# No finite slope of a Cox model passes this many units of log hazard to a standard deviation.
-_STEEPEST = 30.0
 # Each family's gradient and curvature of a row's half deviance, from its response and its mean.
 _DERIVATIVES: dict[str, Callable[[Floats, Floats], tuple[Floats, Floats]]] = {
     "gaussian": lambda y, mean: (mean - y, np.ones(len(y))),
@@ -89,29 +87,6 @@ def quantity_metrics(y: Floats, means: Floats, family: str, sampling: Sampling) 
     return metrics
 
 
-def hazard_metrics(y: Floats, eta: Floats, sampling: Sampling, parts: Indices) -> Metrics:
-    """Judge log relative hazards over the whole follow-up, within each of the `parts`."""
-    c_index, terms = concordance(y, eta, sampling.weights, parts)
-    return {
-        "c_index": estimate(c_index, terms * sampling.weights.sum(), sampling, "logit"),
-        "calibration_slope": _hazard_slope(y, eta, sampling, parts) if np.ptp(eta) else Estimate(),
-    }
-
-
-def concordance(y: Floats, risk: Floats, weights: Floats, parts: Indices) -> tuple[float, Floats]:
-    """Return the share of pairs in the right order, and its derivative in each row's weight.
-
-    `y` holds times and events. Only rows of the same of the `parts` make a pair.
-    """
-    right, pairs = totals = np.empty((2, len(risk)))
-    for part in rows_by_number(parts):
-        totals[:, part] = pair_weights(y[part, 0], y[part, 1], risk[part], weights[part])
-    if not (n_pairs := weights @ pairs / 2):
-        return np.nan, np.zeros(len(risk))
-    share = float(weights @ right / 2 / n_pairs)
-    return share, (right - share * pairs) / n_pairs
-
-
 def rows_by_number(numbers: Indices) -> list[Indices]:
     """Return the positions of each distinct number, from the least number up."""
     order = numbers.argsort(kind="stable")
@@ -156,7 +131,7 @@ def _calibration(
         solved = np.linalg.solve(columns * weights * curvature @ columns.T, columns)
         # A row pulls the fit toward itself, which makes its residual too small.
         leverage = weights * curvature * (solved * columns).sum(axis=0) / sampling.counts
-        terms = -known * solved[-1] * gradient / np.sqrt(np.maximum(1 - leverage, _STEP))
+        terms = -known * solved[-1] * gradient / np.sqrt(np.maximum(1 - leverage, _LEAST_LEFT))
         terms *= sampling.weights.sum()
         return estimate(coef[-1], follow_up.influence(terms) if follow_up else terms, sampling)
 
@@ -199,35 +174,3 @@ def _regression(
             return coef - step
         step /= max(float(np.abs(step).max()) / _LONGEST_STEP, 1.0)
     return None
-
-
-def _hazard_slope(y: Floats, eta: Floats, sampling: Sampling, parts: Indices) -> Estimate:
-    """Return the coefficient of `eta` in a Cox model of it alone."""
-    from scipy.optimize import brentq
-
-    from robust_priors.solvers.objective import residuals
-
-    (time, event), weights, x = y.T, sampling.weights, (eta - eta.mean()) / eta.std()
-    loss = Cox.of(time, event, weights, parts, efron=True)
-
-    def score(slope: float) -> float:
-        return float(weights @ (x * residuals(loss, slope * x[None])[0]) / weights.sum())
-
-    if not score(-_STEEPEST) > _TOLERANCE or not score(_STEEPEST) < -_TOLERANCE:
-        return Estimate()
-    slope, terms = brentq(score, -_STEEPEST, _STEEPEST, xtol=1e-10), np.empty(len(x))
-    information = (score(slope - _STEP) - score(slope + _STEP)) / (2 * _STEP)
-    for part in rows_by_number(parts):
-        terms[part] = _score_residuals(time[part], event[part], x[part], weights[part], slope)
-    return estimate(slope / eta.std(), terms / information / eta.std(), sampling)
-
-
-def _score_residuals(
-    time: Floats, event: Floats, x: Floats, weights: Floats, slope: float
-) -> Floats:
-    """Return each row's part in the score of a Cox model with one column (Lin and Wei)."""
-    steps, hazard = np.unique(time, return_inverse=True)[1], np.exp(slope * x - (slope * x).max())
-    total, moment = (np.bincount(steps, weights * hazard * f)[::-1].cumsum()[::-1] for f in (1, x))
-    mean, jump = moment / total, np.bincount(steps, weights * event) / total
-    expected = x * jump.cumsum()[steps] - (jump * mean).cumsum()[steps]
-    return event * (x - mean[steps]) - hazard * expected

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from robust_priors._typing import Floats
-from robust_priors.outcomes.follow_up import FollowUp, kaplan_meier_risk
+from robust_priors.outcomes.follow_up import FollowUp, observed_risk
 from robust_priors.outcomes.precision import Sampling
 
 # Fewer rows than this say almost nothing about a rate.
@@ -33,7 +33,7 @@ def calibration_curve(risk: Floats, follow_up: FollowUp, *, counted: bool = Fals
     points = []
     for rows in map(np.flatnonzero, bins == np.unique(bins)[:, None]):
         weights = follow_up.weights[rows]
-        rate = kaplan_meier_risk(follow_up.tally(rows))
+        rate = observed_risk(follow_up.tally(rows))
         count = weights.sum() if counted else weights.sum() ** 2 / (weights @ weights)
         # Rows that were censored early are not counted, which errs on the wide side.
         count *= 1 - np.average(follow_up.censored[rows], weights=weights)
@@ -48,7 +48,7 @@ def net_benefit(risk: Floats, follow_up: FollowUp) -> pd.DataFrame:
     tally, treated = follow_up.tally(bands[0][:0]), []
     for band in bands[::-1]:
         tally = tally + follow_up.tally(band)
-        treated.append([tally[1].sum() / follow_up.weights.sum(), kaplan_meier_risk(tally)])
+        treated.append([tally[2].sum() / follow_up.weights.sum(), observed_risk(tally)])
     share, rate = np.array(treated[::-1]).T
     odds = _THRESHOLDS / (1 - _THRESHOLDS)
     return pd.DataFrame(

@@ -1,4 +1,4 @@
-"""Times that may be censored, within strata that each have a baseline hazard of their own."""
+"""Times that may be censored, start late or end in a competing event, within strata."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -7,62 +7,80 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from robust_priors._messages import InputError, check_positive, number
-from robust_priors._typing import Floats, Indices
-from robust_priors.losses import Cox
+from robust_priors._messages import InputError, argument, check_positive, listing, notify, number
+from robust_priors._typing import Flags, Floats, Indices
+from robust_priors.losses import Cox, LateCox
 from robust_priors.outcomes.base import Outcome, counted_rows, weighted_mean
-from robust_priors.outcomes.follow_up import FollowUp
-from robust_priors.outcomes.inputs import check_length, checked_numbers
-from robust_priors.outcomes.metrics import Metrics, concordance, hazard_metrics, risk_metrics
-from robust_priors.outcomes.precision import Sampling
+from robust_priors.outcomes.follow_up import FollowUp, can_reach
+from robust_priors.outcomes.hazards import harrells_c, hazard_metrics
+from robust_priors.outcomes.inputs import check_length, in_days
+from robust_priors.outcomes.intervals import ends_of, neighbours_chain, spells_of
+from robust_priors.outcomes.metrics import Metrics, risk_metrics
+from robust_priors.outcomes.precision import Estimate, Sampling
 from robust_priors.outcomes.risk_curves import risk_curves
-from robust_priors.tables.frames import as_pandas, is_frame
+from robust_priors.outcomes.statuses import Statuses, is_table_of_times, read_columns, read_statuses
 
 _FEWEST_EVENTS, _ROWS_FOR_A_BASELINE = 2, 10
 # Where this share of the rows at risk have their event at one time, risks are off by a twentieth.
 _COARSE = 0.1
+_BY_HORIZON = ("auc", "log_loss", "brier", "calibration_intercept", "observed_over_expected")
 
 
 @dataclass(frozen=True)
 class Survival(Outcome):
-    """Each row's time, and 1 if that ended in an event: (rows, 2).
+    """Each row's time and status: (rows, 2). 0 is censored, 1 the event, and the rest compete.
 
-    A prediction is the log relative hazard and then, if there is a `horizon`, the risk by that.
+    A prediction is the log relative hazard and then, if there is a `horizon`, the risk from the
+    row's entry up to that. It is NaN in a stratum that was not followed so long.
     """
 
     strata: Indices  # (rows,): positions in `stratum_labels`, or all 0
     stratum_labels: NDArray[Any] | None = None
+    entry: Floats | None = None  # (rows,), unless all are followed from time 0
+    statuses: Statuses = Statuses()  # noqa: RUF009
+    spells: Indices | None = None  # (rows,): equal for successive intervals up to an event
     horizon: float | None = None
+    is_followed: Flags | None = None  # (strata,): up to the horizon
     is_held_out: bool = False  # whether the models are those of these rows' own folds
 
     constant_name = "baseline hazard"
 
     task = "survival"
 
-    @staticmethod
-    def describes(y: Any) -> bool:
-        """Tell a table of times and events from a single column."""
-        return bool(getattr(getattr(y, "dtype", None), "names", None)) or np.shape(y)[1:] == (2,)
+    describes = staticmethod(is_table_of_times)
 
     @classmethod
-    def read(cls, y: Any, weights: Floats, strata: Any = None) -> Self:
-        """Check y and the strata as the user gave them."""
-        table = _times_and_events(y, len(weights))
-        outcome = cls(table, "cox", np.zeros(len(table), np.intp))
+    def read(cls, y: Any, weights: Floats, strata: Any = None, **meanings: Any) -> Self:
+        """Check y and the strata as the user gave them. `read_statuses` takes the `meanings`."""
+        entry, time, column = read_columns(y, len(weights))
+        status, statuses = read_statuses(column, **meanings)
+        positions, labels = np.zeros(len(time), np.intp), None
         if strata is not None:
-            given = checked_strata(strata, len(table))
+            given = checked_strata(strata, len(time))
             labels = np.unique(given[weights > 0])
             positions = np.minimum(labels.searchsorted(given), len(labels) - 1)
-            outcome = cls(table, "cox", positions, labels)
-        if not weights @ outcome.event:
+        if not weights @ (status == 1):
             raise InputError(
-                "y holds no event: every row is censored. A Cox model needs at least one event."
+                "No row that has weight has the event. A Cox model needs at least one."
             )
-        outcome.loss(weights).check()
-        return outcome
+        entry = entry if entry is not None and entry.any() else None
+        return cls(np.column_stack([time, status]), "cox", positions, labels, entry, statuses)
 
     def take(self, rows: Indices) -> Self:
-        return replace(self, y=self.y[rows], strata=self.strata[rows])
+        entry, spells = (None if each is None else each[rows] for each in (self.entry, self.spells))
+        return replace(self, y=self.y[rows], strata=self.strata[rows], entry=entry, spells=spells)
+
+    def within(self, groups: Any) -> tuple[Self, Indices | None]:
+        if self.entry is None or np.ndim(groups) > 1:
+            return self, None
+        linked = replace(self, spells=spells_of(self.entry, self.time, self.status > 0, groups))
+        links = neighbours_chain(self.entry, self.time) if groups is None else None
+        return linked, None if links is None else (~links).cumsum() - 1
+
+    def of_cause(self, status: int) -> Self:
+        """Return the outcome whose event is one status, and in which all others are censored."""
+        y = np.column_stack([self.time, self.status == status])
+        return replace(self, y=y, statuses=Statuses())
 
     @property
     def time(self) -> Floats:
@@ -70,12 +88,35 @@ class Survival(Outcome):
         return self.y[:, 0]
 
     @property
-    def event(self) -> Floats:
-        """1 where it ended in an event."""
+    def status(self) -> Floats:
+        """How it ended."""
         return self.y[:, 1]
 
+    @property
+    def event(self) -> Floats:
+        """1 where it ended in the event of interest."""
+        return 1.0 * (self.status == 1)
+
+    @property
+    def last_times(self) -> Floats:
+        """The end of each stratum's follow-up; 0 if it has no rows."""
+        last = np.zeros(1 if self.stratum_labels is None else len(self.stratum_labels))
+        np.maximum.at(last, self.strata, self.time)
+        return last
+
     def loss(self, weights: Floats, *, efron: bool = True) -> Cox:
-        return Cox.of(self.time, self.event, weights, self.strata, efron=efron)
+        """Return the event's cause-specific loss, in which competing events censor."""
+        family = Cox if self.entry is None else LateCox
+        return family.of(self.time, self.event, weights, self.strata, efron=efron, entry=self.entry)
+
+    @property
+    def labels(self) -> Any:
+        times = [self.time] if self.entry is None else [self.entry, self.time]
+        if self.statuses.is_plain:
+            return np.column_stack([*times, self.status])
+        event, censored, competing = self.statuses
+        values = np.array([(*censored, event)[0], event, *competing], object)
+        return np.column_stack([*times, values[self.status.astype(np.intp)]])
 
     @property
     def splitter_labels(self) -> Indices:
@@ -102,25 +143,48 @@ class Survival(Outcome):
     def measurements(self) -> Floats:
         return self.time[None]
 
-    def advice(self, name: str) -> list[str]:
-        steps = np.unique(self.time, return_inverse=True)[1]
-        tied, at_risk = np.bincount(steps, self.event), np.bincount(steps)[::-1].cumsum()[::-1]
-        if tied[(tied > 1) & (tied > _COARSE * at_risk)].sum() <= self.event.sum() / 2:
-            return []
-        return [
-            f"The times in {name!r} are so coarse that many rows have their event at once. A Cox "
-            "model then understates the risks. Use finer times, or model each period as a class."
-        ]
+    def reading(self, *, grouped: bool) -> list[str]:
+        sentences = [] if self.statuses.is_plain else [self.statuses.sentence]
+        if self.entry is None or grouped:
+            return sentences
+        remedy = f"name the patients in {argument('groups')}"
+        if (links := neighbours_chain(self.entry, self.time)) is not None:
+            sentences.append(
+                f"{links.sum():,} rows start where the row above ends, so the rows are taken for "
+                f"the intervals of {(~links).sum():,} patients, and each patient is held out "
+                f"whole. If that is wrong, {remedy}."
+            )
+        elif np.isin(self.entry[self.entry > 0], self.time).all():
+            sentences.append(
+                "Every late entry is at a time when another row ends, but each row is taken for a "
+                f"patient of its own. If they are successive intervals, {remedy}."
+            )
+        return sentences
 
-    def at(self, horizon: float | None) -> Self:
-        if horizon is not None:
-            check_positive("horizon", horizon)
-            if horizon > self.time.max():
-                raise InputError(
-                    f"The horizon {horizon:g} is past these rows' last follow-up, which is "
-                    f"{self.time.max():g}."
-                )
-        return replace(self, horizon=horizon)
+    @property
+    def is_coarse(self) -> bool:
+        """Whether most events come at times when a large share of the rows at risk have one."""
+        times, steps = np.unique(self.time, return_inverse=True)
+        tied, at_risk = np.bincount(steps, self.status > 0), np.bincount(steps)[::-1].cumsum()[::-1]
+        if self.entry is not None:
+            at_risk -= len(steps) - np.sort(self.entry).searchsorted(times)
+        return bool(tied[(tied > 1) & (tied > _COARSE * at_risk)].sum() > tied.sum() / 2)
+
+    def at(self, horizon: Any) -> Self:
+        if horizon is None:
+            return replace(self, horizon=None)
+        check_positive("horizon", horizon := np.asarray(in_days("horizon", horizon)).tolist())
+        if not (is_followed := self.last_times >= horizon).any():
+            raise InputError(
+                f"The horizon {horizon:g} is past these rows' last follow-up, which is "
+                f"{self.time.max():g}."
+            )
+        if self.stratum_labels is not None and not is_followed.all():
+            notify(
+                f"The follow-up of {listing(self.stratum_labels[~is_followed])} ends before the "
+                f"horizon {horizon:g}, so risks are judged in the other strata alone."
+            )
+        return replace(self, horizon=horizon, is_followed=is_followed)
 
     def held_out_at(self, horizon: float | None, trainings: list[Indices]) -> Self:
         """Choose the events' median time, if every fold can estimate every baseline."""
@@ -137,43 +201,58 @@ class Survival(Outcome):
 
     def predict(self, model: Any, X: Any, **arguments: Any) -> Floats:
         eta = model.predict(X, **arguments)
-        if self.horizon is None:
+        if self.horizon is None or self.is_followed is None:
             return eta[:, None]
+        arguments |= self.fit_arguments | {"entry": self.entry}
         # A fold's own follow-up may end before the horizon, which all the rows together reach.
-        time = min(self.horizon, model.last_time_) if self.is_held_out else self.horizon
-        survival = model.predict_survival(X, [time], **self.fit_arguments, **arguments)
-        return np.column_stack([eta, 1 - survival])
+        beyond = "last" if self.is_held_out else "nan"
+        risk = model.predict_risk(X, [self.horizon], beyond=beyond, **arguments)[:, 0]
+        if (unknown := np.isnan(risk)).all():
+            # This raises, and names the follow-up.
+            model.predict_risk(X, [self.horizon], **arguments)
+        if (unknown & self.is_followed[self.strata]).any():
+            notify(
+                f"The model gives no risk by {self.horizon:g} to {unknown.sum():,} rows, whose "
+                "strata it did not follow so long. Risks are judged in the other rows."
+            )
+        return np.column_stack([eta, np.where(self.is_followed[self.strata], risk, np.nan)])
 
     def followed(self, predicted: Floats, fitted: Floats) -> Floats:
         return predicted[:, 0] - predicted[:, 0].mean()
 
     def losses(self, predicted: Floats, weights: Floats, folds: Indices) -> Floats:
         """Return each row's deviance among the rows of its own fold and stratum."""
-        return replace(self, strata=self._parts(folds)).loss(weights).deviance(predicted.T[:1])
+        return self._loss_within(folds, weights).deviance(predicted.T[:1])
 
     def scores(self, predicted: Floats, weights: Floats, folds: Indices) -> dict[str, float]:
+        loss = self._loss_within(folds, weights)
         return {
-            "deviance": weighted_mean(self.losses(predicted, weights, folds), weights),
-            "c_index": concordance(self.y, predicted[:, 0], weights, self._parts(folds))[0],
+            "deviance": weighted_mean(loss.deviance(predicted.T[:1]), weights),
+            "c_index": harrells_c(loss, predicted[:, 0])[0],
         }
 
     def measure(self, predicted: Floats, sampling: Sampling, folds: Indices) -> Metrics:
-        found = hazard_metrics(self.y, predicted[:, 0], sampling, self._parts(folds))
+        loss = self._loss_within(folds, sampling.weights)
+        found = hazard_metrics(loss, predicted[:, 0], sampling)
         if self.horizon is None:
             return found
+        if (judged := self._judged(predicted, sampling)) is None:
+            return found | dict.fromkeys(_BY_HORIZON, Estimate())
         # The calibration slope over the whole follow-up stands, and not the one by the horizon.
-        follow_up = self._follow_up(sampling.weights)
-        return found | risk_metrics(follow_up, predicted[:, 1], sampling, folds) | found
+        rows, follow_up, sampling = judged
+        return found | risk_metrics(follow_up, predicted[rows, 1], sampling, folds[rows]) | found
 
     def curves(self, predicted: Floats, sampling: Sampling) -> dict[str, pd.DataFrame]:
-        if self.horizon is None:
+        if (judged := self._judged(predicted, sampling)) is None:
             return {}
-        return risk_curves(predicted[:, 1], self._follow_up(sampling.weights), sampling)
+        rows, follow_up, sampling = judged
+        return risk_curves(predicted[rows, 1], follow_up, sampling)
 
     def events(self, counts: Floats) -> dict[str, Any]:
         found = {"n_events": round(float(counts @ self.event)), "horizon": self.horizon}
         if self.horizon is not None:
-            found["n_events_by_horizon"] = round(float(counts @ self._follow_up(counts).happened))
+            by_horizon = self.event * (self.time <= self.horizon)
+            found["n_events_by_horizon"] = round(float(counts @ by_horizon))
         return found
 
     def heading(self, name: str, counts: Floats) -> list[str]:
@@ -184,20 +263,46 @@ class Survival(Outcome):
         return f"how soon the event comes, with the time in {name}"
 
     def summary(self, counts: Floats) -> str:
-        return f"Number of events: {counts @ self.event:,.0f} in {counted_rows(counts)}."
+        competing = counts @ (self.status > 1)
+        rest = f" Number of competing events: {competing:,.0f}." * bool(competing)
+        return f"Number of events: {counts @ self.event:,.0f} in {counted_rows(counts)}.{rest}"
 
     def census(self, name: str) -> str:
+        competing = np.count_nonzero(self.status > 1)
+        rest = f", {competing:,} had a competing event" * bool(competing)
         return (
-            f"Of them, {self.event.sum():,.0f} had the event and the others were censored. The "
-            f"longest follow-up is {number(self.time.max())}."
+            f"Of them, {self.event.sum():,.0f} had the event{rest} and the others were censored. "
+            f"The longest follow-up is {number(self.time.max())}."
         )
 
-    def _parts(self, folds: Indices) -> Indices:
-        """Return a number for each fold's part of each stratum."""
-        return folds * (self.strata.max() + 1) + self.strata
+    def _loss_within(self, folds: Indices, weights: Floats) -> Cox:
+        """Return the loss that has a stratum for each fold's part of each stratum."""
+        return replace(self, strata=folds * (self.strata.max() + 1) + self.strata).loss(weights)
 
-    def _follow_up(self, weights: Floats) -> FollowUp:
-        return FollowUp.of(self.time, self.event, self.horizon or 0.0, weights)
+    def _judged(
+        self, predicted: Floats, sampling: Sampling
+    ) -> tuple[Indices, FollowUp, Sampling] | None:
+        """Return the rows whose risks are judged, if any are, and what became of their patients.
+
+        A patient's successive intervals count once: the risk that the first of them is given is
+        held against the end of the last. Later values would tell that the patient had lived on.
+        """
+        if self.horizon is None:
+            return None
+        first = last = np.arange(len(self.y))
+        if self.spells is not None:
+            first, last = ends_of(self.spells, self.time)
+        entry = np.zeros(len(first)) if self.entry is None else self.entry[first]
+        time, status = self.y[last].T
+        kept = can_reach(entry, time, status, self.horizon)
+        if not (kept := kept & ~np.isnan(predicted[first, 1])).any():
+            return None
+        rows, groups = first[kept], sampling.groups
+        if groups is not None:
+            groups = np.unique(groups[rows], return_inverse=True)[1]
+        sampling = sampling._replace(weights=sampling.weights[rows], groups=groups)
+        ends = entry[kept], time[kept], status[kept]
+        return rows, FollowUp.of(*ends, self.horizon, sampling.weights), sampling
 
 
 def checked_strata(strata: Any, n_rows: int) -> NDArray[Any]:
@@ -211,22 +316,3 @@ def checked_strata(strata: Any, n_rows: int) -> NDArray[Any]:
     if (gaps := pd.isna(labels)).any():
         raise InputError(f"strata names no stratum in row {gaps.argmax()}.")
     return labels.astype(str) if labels.dtype == object else labels
-
-
-def _times_and_events(y: Any, n_rows: int) -> Floats:
-    if not Survival.describes(y):
-        raise InputError("y must have two columns: the time, and 1 for an event or 0 for none.")
-    if is_frame(y):
-        y = as_pandas(y).to_records(index=False)
-    if names := getattr(getattr(y, "dtype", None), "names", None):
-        # scikit-survival has the event first.
-        swapped = y.dtype[0].kind == "b" or [name.lower() for name in names] == ["event", "time"]
-        y = np.column_stack([y[name] for name in (names[::-1] if swapped else names)])
-    table = checked_numbers("y", y, n_rows)
-    if not (flags := np.isin(table[:, 1], [0, 1])).all() or table.shape[1] != 2:
-        row = np.argmin(flags)
-        raise InputError(
-            "The second of y's two columns must be 1 for an event and 0 for a censored row, but it "
-            f"is {table[row, 1]:g} in row {row}."
-        )
-    return table
