@@ -106,6 +106,35 @@ def test_survival_with_curves_and_strata(drive, horizons):
     assert (repr(model.event_times_[3].item()) in page) == (horizons is None)
 
 
+@pytest.mark.parametrize(("horizons", "smooth"), [(None, True), ([0.1, 0.5], False)])
+def test_competing_events_and_each_stratums_follow_up(drive, horizons, smooth):
+    time = np.minimum(SURVIVAL[:, 0], np.where(X[MARKUP] == "a", 0.3, 9))
+    status = np.where(time < SURVIVAL[:, 0], "alive", np.resize(["ill", MARKUP, "alive"], 120))
+    model = PriorCox("zero", theta=0, event="ill", smooth=smooth, missing="impute")
+    model.fit(X, pd.DataFrame({"time": time, "status": status}), strata=MARKUP)
+    rows, page = (
+        NEW.assign(**{MARKUP: ["b", "a", "b", MARKUP]}).drop(index=2),
+        calculator(model, horizons),
+    )
+    shown = drive(page, rows.assign(**{"Risk by the time": 0.5}))
+    for row, risks in zip(
+        shown, model.predict_risk(rows, horizons or [0.5], beyond="nan"), strict=True
+    ):
+        assert_allclose(row["values"], risks[~np.isnan(risks)], rtol=1e-9)
+    assert ["No risk by time 0.5" in row["text"] for row in shown] == [False, True, False]
+    assert not any(row["images"] for row in shown)
+    assert (repr(model.event_times_[3].item()) in page) == (horizons is None)
+
+
+def test_the_page_grows_with_the_rows_and_not_with_strata_times_events():
+    rng = np.random.default_rng(0)
+    y = np.column_stack([rng.exponential(size=2000), np.ones(2000)])
+    model = PriorCox("zero", theta=1).fit(
+        rng.normal(size=(2000, 1)), y, strata=np.arange(2000) // 2
+    )
+    assert len(calculator(model)) < 200_000
+
+
 def test_the_command_keeps_an_exposure_and_refuses_what_is_no_number(drive, run, tmp_path):
     X[["age"]].assign(years=X["dose"], falls=COUNTS).to_csv(tmp_path / "t.csv", index=False)
     files = [tmp_path / name for name in ("t.csv", "m.json", "c.html")]

@@ -130,7 +130,11 @@ def _describe(model: Any, training: "PreparedTable", horizon: float | None) -> N
     say()
     for coding in training.encoding.codings:
         say(coding)
-    for sentence in [*wording.dispersion_summary(model), *wording.curve_summary(model)]:
+    for sentence in [
+        *wording.dispersion_summary(model),
+        *wording.curve_summary(model),
+        *wording.hazard_cautions(model, data),
+    ]:
         say(sentence)
     if shares := wording.prior_shares(model):
         say("Coefficients were pulled toward these priors, each with its share:")

@@ -15,9 +15,8 @@ from robust_priors.cli.options import Question, Reading
 from robust_priors.cli.outcome import read_outcome, with_family
 from robust_priors.cli.training import ROLE_FLAGS, read_roles, table_data
 from robust_priors.estimators.data import Data, read_data
-from robust_priors.estimators.data import read_outcome as data_outcome
 from robust_priors.estimators.predictors import encoding_of
-from robust_priors.estimators.roles import Roles, checked_weights, memory_of
+from robust_priors.estimators.roles import memory_of
 from robust_priors.estimators.survival import PriorCox
 from robust_priors.evaluation.validation import Validation, validate
 from robust_priors.io.models import load
@@ -96,23 +95,17 @@ def _saved(
     rows = _with_outcomes(cells, question, encoding.names, others, survival_record(model))
     cells, X = rows.cells, encoding.encode(rows.cells)
     kept, roles = predictable(X, new_roles(cells, model, question, others | rows.subject), model)
+    reader = None
     if rows.recording:
-        y: Any = _follow_up(rows, question, kept, roles)
+        # This table's statuses need not be spelled as the model's were.
+        y: Any = read_outcome(cells, question, rows.recording).values.iloc[kept]
+        reader = PriorCox(**rows.recording.statuses.settings)
     elif (classes := memory_of(model).classes) is None:
         y = read_outcome(cells, replace(question, family="gaussian"), None).values[kept]
     else:
         positions = _class_positions(cells, cells.table.find(question.target), [*map(str, classes)])
         y = Classes(positions[kept], "nominal", classes)
-    return model, read_data(model, X[kept], y, roles, "judge"), rows
-
-
-def _follow_up(rows: _Rows, question: Question, kept: Indices, roles: Roles) -> Any:
-    """Read the outcome by this table's own statuses, which need not be spelled as the model's."""
-    assert rows.recording
-    y = read_outcome(rows.cells, question, rows.recording).values.iloc[kept]
-    weights = checked_weights(roles.values.get("sample_weight"), len(kept))
-    reader = PriorCox(**rows.recording.statuses.settings)
-    return data_outcome(reader, y, weights, roles.values.get("strata"), "fit")
+    return model, read_data(model, X[kept], y, roles, "judge", reader), rows
 
 
 def _published(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from robust_priors._messages import InputError, RangeWarning
+from robust_priors._messages import InputError, RangeWarning, listing, notify
 from robust_priors.cli.options import Question, Reading, TablePath
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ def predict(
         model has them anyway, at 0.95.
     horizon
         For a Cox model, times by which to give the risk of the event, each in a column risk_TIME.
+        It allows for competing events, and is empty past the follow-up of a row's stratum.
     offset
         The column that holds the offset, if it is not the one that the model was fitted with.
     exposure
@@ -81,7 +82,7 @@ def predict(
     given = {role: values for role, values in roles.values.items() if role == "offset"}
     predictions = _predictions(estimator, usable, level, given)
     if horizon:
-        risks = 1 - estimator.predict_survival(usable, horizon, **roles.values)
+        risks = _risks(estimator, usable, horizon, roles.values)
         for time, column in zip(horizon, risks.T, strict=True):
             predictions[f"risk_{time:.12g}"] = column
     text = csv_text(predictions.reindex(X.rows))
@@ -89,6 +90,22 @@ def predict(
         write_text(out, text)
     else:
         sys.stdout.write(text)
+
+
+def _risks(estimator: Any, X: "Encoded", horizons: list[float], roles: dict[str, Any]) -> Any:
+    """Return the cumulative incidences, and say where a stratum's follow-up gives none."""
+    import numpy as np
+
+    # A time that no stratum has reached is the user's mistake, which this call names.
+    estimator.log_baseline_at(horizons)
+    risks = estimator.predict_risk(X, horizons, beyond="nan", **roles)
+    for time, unknown in zip(horizons, np.isnan(risks).T, strict=True):
+        if unknown.any():
+            notify(
+                f"{unknown.sum():,} row(s) get no risk by time {time:g}, which is past the "
+                f"follow-up of their stratum: {listing(dict.fromkeys(roles['strata'][unknown]))}."
+            )
+    return risks
 
 
 def _predictions(

@@ -51,9 +51,10 @@ def survival_record(model: Any) -> Mapping[str, Any] | None:
     """Return how a model's follow-up was read. Python's arguments tell only its statuses."""
     if model.encoding_ and model.encoding_.survival:
         return model.encoding_.survival
-    if getattr(model, "event", None) is None:
+    if not hasattr(model, "event_") or (model.event_ == 1 and not model.competing_):
         return None
-    return {"event": str(model.event), "censored": as_words(model.censored)}
+    censored, competing = as_words(model.censored_), as_words(model.competing_)
+    return {"event": str(model.event_), "censored": censored, "competing": competing}
 
 
 def _signed(earlier: EarlierCurves, sign: int) -> EarlierCurves:

@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from robust_priors._messages import InputError
+from robust_priors._messages import InputError, listing
+from robust_priors._typing import Floats
+from robust_priors.estimators.baseline import Baseline
 from robust_priors.estimators.data import family_of
 from robust_priors.estimators.predictors import encoding_of
+from robust_priors.outcomes.inputs import in_days
 from robust_priors.report import page, wording
 from robust_priors.tables.dates import date_text
 
@@ -26,6 +29,11 @@ _EQUATIONS = {
     "one_vs_rest": "probability of a class = 1 / (1 + exp(-its sum)), scaled to add up to 1",
     "ordinal": "probability of a class or a lower one = 1 / (1 + exp(sum - its threshold))",
     "cox": "risk by a time = 1 - exp(-cumulative baseline hazard at that time * exp(sum))",
+    "competing": (
+        "At each step of the baseline, a cause's hazard = its baseline's gain * exp(its sum). "
+        "Survival falls by the factor exp(-total of the hazards), and the risk gains the event's "
+        "share of that fall."
+    ),
 }
 
 
@@ -45,8 +53,10 @@ def calculator(model: Any, horizons: Sequence[float] | None = None) -> str:
     if not hasattr(model, "coef_") or np.ndim(getattr(model, "theta_", 0)):
         raise InputError("A calculator needs a model of one target that has coefficients.")
     encoding, family = encoding_of(model), _family(model)
-    horizons = None if horizons is None else np.ravel(horizons).tolist()
-    has_baseline = hasattr(model, "log_baseline_")
+    horizons = (
+        None if horizons is None else np.ravel(in_days("horizons", horizons)).tolist() or None
+    )
+    has_baseline = hasattr(model, "baseline_")
     if horizons and not has_baseline:
         raise InputError("A horizon is for a survival model.")
     curves, draws = getattr(model, "curves_", None), getattr(model, "posterior_", None)
@@ -72,13 +82,19 @@ def calculator(model: Any, horizons: Sequence[float] | None = None) -> str:
     if draws is not None and family == "nominal":
         description["draws"] = np.concatenate(np.dstack([draws["intercept"], draws["coef"]]))
     coefficients = wording.coefficient_table(model)[["fitted"]].set_axis(["coefficient"], axis=1)
+    since = (encoding.survival or {}).get("since")
+    competing = getattr(model, "competing_", [])
+    for position, cause in enumerate(competing):
+        coefficients[f"for the competing event {cause}"] = model.competing_coef_[position]
     return page.render(
         "calculator.html",
         model=_plain(description),
-        equation=_EQUATIONS[family],
+        equation=_EQUATIONS["competing" if competing else family],
         coefficients=page.grid(coefficients.reset_index().rename(columns=str.capitalize), digits=8),
+        event=has_baseline and _event_sentence(model),
+        time_unit=f"days from {since}" if since else f"the units of {description['target']}",
         codings=encoding.codings,
-        baseline=horizons and _baseline_table(description["baseline"]),
+        baseline=horizons and not competing and _baseline_table(model, horizons),
     )
 
 
@@ -86,6 +102,16 @@ def _family(model: Any) -> str:
     if len(np.atleast_2d(model.coef_)) == 1:
         return family_of(model)
     return "one_vs_rest" if model.one_vs_rest_ else "multinomial"
+
+
+def _event_sentence(model: Any) -> str:
+    """Say what the risks are of, in the words of the model's table."""
+    own = {"event": str(model.event_), "competing": model.competing_}
+    record = encoding_of(model).survival or own
+    column = f" in {record['column']!r}" if "column" in record else ""
+    rivals = listing(record["competing"])
+    allowance = f" Its risk allows for the competing {rivals}." if rivals else ""
+    return f"The event is {record['event']!r}{column}.{allowance}"
 
 
 def _columns(model: Any) -> list[dict[str, Any]]:
@@ -109,25 +135,47 @@ def _columns(model: Any) -> list[dict[str, Any]]:
 
 
 def _baseline(model: Any, horizons: Sequence[float] | None) -> dict[str, Any]:
-    times, log_hazards = model.event_times_, model.log_baseline_
+    baseline = model.baseline_
     if horizons:
-        times = np.unique(np.asarray(horizons, dtype=float))
-        log_hazards = model.log_baseline_at(times)
-    return {
-        "times": times,
+        # This refuses a time that no stratum has reached.
+        model.log_baseline_at(horizons)
+        baseline = _at_horizons(baseline, np.unique(horizons))
+    return asdict(baseline) | {
         # JSON has no minus infinity, and this much gives a risk of exactly 0 too.
-        "log_hazards": np.maximum(log_hazards, -1e300),
+        "log_hazards": np.maximum(baseline.log_hazards, -1e300),
         "last_time": model.last_time_,
-        "fixed": bool(horizons),
+        "horizons": horizons and np.unique(horizons),
         "strata": None if model.strata_ is None else list(map(str, model.strata_)),
         "strata_name": model.strata_name_ or "stratum",
+        "competitors": [
+            {"name": str(name), "coef": coef, "curves": curves and asdict(curves)}
+            for name, coef, curves in zip(
+                model.competing_, model.competing_coef_, model.competing_curves_, strict=True
+            )
+        ],
     }
 
 
-def _baseline_table(baseline: Any) -> page.Grid:
-    names = baseline["strata"] or ["Cumulative baseline hazard"]
-    table = pd.DataFrame(np.exp(baseline["log_hazards"].T), columns=names)
-    table.insert(0, "Time", [f"{time:g}" for time in baseline["times"]], allow_duplicates=True)
+def _at_horizons(baseline: Baseline, horizons: Floats) -> Baseline:
+    """Move each step to the next horizon, so that the page tells no training row's time."""
+    strata = np.arange(len(baseline.last_times)).repeat(np.diff(baseline.starts))
+    following = horizons.searchsorted(baseline.times)
+    kept = following < len(horizons)
+    if len(baseline.log_hazards) == 1:
+        # Only competing events make the order of the steps before a horizon matter.
+        kept &= np.append((np.diff(following) != 0) | (np.diff(strata) != 0), True)
+    starts = strata[kept].searchsorted(np.arange(len(baseline.starts)))
+    times, log_hazards = horizons[following[kept]], baseline.log_hazards[:, kept]
+    return Baseline(starts, times, log_hazards, baseline.last_times)
+
+
+def _baseline_table(model: Any, horizons: Sequence[float]) -> page.Grid:
+    times = np.unique(horizons)
+    hazards = np.exp(model.log_baseline_at(times))
+    hazards[times > model.baseline_.last_times[:, None]] = np.nan
+    names = ["Cumulative baseline hazard"] if model.strata_ is None else map(str, model.strata_)
+    table = pd.DataFrame(hazards.T, columns=list(names))
+    table.insert(0, "Time", [f"{time:g}" for time in times], allow_duplicates=True)
     return page.grid(table, digits=8)
 
 

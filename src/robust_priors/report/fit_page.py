@@ -1,6 +1,7 @@
 """The report of `fit`: the model, its rows, and how well it predicts beside its rivals."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -98,7 +99,8 @@ def fit_report(model: Any, X: Any, y: Any, horizon: float | None = None, **roles
     elif data.columns.names != feature_names(model):
         raise InputError("X has other columns or levels than the model. Give the rows of its fit.")
     name = encoding_of(model).target or getattr(y, "name", None) or "y"
-    source = Provenance("the given table", str(name), len(data), model.notices_, is_file=False)
+    said = wording.follow_up_summary(data.outcome)
+    source = Provenance("the given table", str(name), len(data), model.notices_, (), said, False)
     return fit_page(model, data, source, horizon)
 
 
@@ -111,9 +113,16 @@ def fit_page(model: Any, data: Data, provenance: Provenance, horizon: float | No
     held_out = cross_predict({_OURS: model} | others, data, model.random_state, horizon)
     given = given_coefficients(model.prior, header)
     names = {_OURS: "Updated" if given else "This model"} | _RIVAL_NAMES
+    # What the page says in a place of its own is not repeated among the notices.
+    cautions = wording.hazard_cautions(model, data)
+    notices = [
+        each for each in provenance.notices if each not in {*cautions, *provenance.follow_up}
+    ]
     return page.render(
         "fit.html",
-        data=provenance,
+        data=replace(provenance, notices=notices),
+        cautions=cautions,
+        competing=bool(getattr(model, "competing_", None)),
         outcome=data.outcome,
         is_horizon_given=horizon is not None,
         weighted="sample_weight" in data.roles,
@@ -143,7 +152,8 @@ def _changed_settings(model: Any) -> dict[str, Any]:
     return {
         name: value
         for name, value in model.get_params(deep=False).items()
-        if name not in {"prior", "missing", "n_jobs"} and repr(value) != repr(defaults[name])
+        if name not in {"prior", "missing", "n_jobs", "event", "censored"}
+        and repr(value) != repr(defaults[name])
     }
 
 

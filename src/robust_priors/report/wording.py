@@ -10,6 +10,7 @@ import pandas as pd
 from robust_priors._messages import listing, number
 from robust_priors.estimators.data import family_of
 from robust_priors.estimators.predictors import feature_names
+from robust_priors.estimators.proportionality import review
 from robust_priors.estimators.roles import ROLES, memory_of
 from robust_priors.evaluation.lineup import (
     BASELINE,
@@ -20,6 +21,7 @@ from robust_priors.evaluation.lineup import (
     given_coefficients,
 )
 from robust_priors.evaluation.summary import summarize
+from robust_priors.outcomes.survival import Survival
 
 INTERCEPT = "(intercept)"
 # A bend or pair matters from this share of the standard deviation of the linear predictor.
@@ -71,6 +73,8 @@ def coefficient_meaning(model: Any) -> str:
         quantity += f" ({' < '.join(classes)})"
     elif len(classes) == 2:
         quantity = f"the log odds of {classes[1]!r}"
+    elif getattr(model, "competing_", None):
+        quantity = "the logarithm of the event's own (cause-specific) hazard"
     average = "average " if getattr(model, "curves_", None) else ""
     return f"A coefficient is the {average}change in {quantity} per unit of its column."
 
@@ -93,6 +97,21 @@ def role_summary(model: Any) -> list[str]:
         for role, column in model.roles_.items()
     ]
     return [f"The fit had {', '.join(roles)}."] * bool(roles)
+
+
+def follow_up_summary(outcome: Any) -> list[str]:
+    """Say what a survival outcome's statuses and entries were taken for, if no table named them."""
+    if not isinstance(outcome, Survival):
+        return []
+    entries = ["Each row is at risk only after its entry."] * (outcome.entry is not None)
+    return [outcome.statuses.sentence, *entries]
+
+
+def hazard_cautions(model: Any, data: Any) -> list[str]:
+    """Say which terms clearly fail proportional hazards, if the model assumes those."""
+    if not isinstance(data.outcome, Survival):
+        return []
+    return review(model, data, data.outcome.loss(data.weights, efron=model.ties == "efron"))
 
 
 def model_table(model: Any) -> pd.DataFrame:
@@ -201,7 +220,7 @@ def coefficient_table(model: Any) -> pd.DataFrame:
     if getattr(model, "thresholds_", None) is not None:
         constants = model.thresholds_[None]
         names = [f"(threshold {low} | {high})" for low, high in pairwise(model.order_)]
-    elif hasattr(model, "log_baseline_"):
+    elif hasattr(model, "baseline_"):
         constants, names = np.empty((1, 0)), []
     fitted = np.hstack([np.atleast_2d(model.coef_), constants])
     prior = np.hstack([np.atleast_2d(model.prior_coef_), np.nan * constants])

@@ -1,6 +1,5 @@
 """A survival table's outcome, from the columns that the user names and those that it shows."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -16,7 +15,12 @@ from robust_priors.tables.durations import elapsed, holds_durations
 from robust_priors.tables.features import ColumnNames
 from robust_priors.tables.names import name_key
 from robust_priors.tables.numerals import bare, looks_numeric
-from robust_priors.tables.statuses import Statuses, find_status, read_statuses
+from robust_priors.tables.status_column import (
+    StatusColumn,
+    find_status,
+    may_be_inverted,
+    read_status_column,
+)
 from robust_priors.tables.subjects import may_name_subjects
 from robust_priors.tables.table import holds_numbers
 from robust_priors.tables.usable import ColumnUse, without_rows
@@ -27,7 +31,7 @@ class Recording:
     """How a table records its follow-up."""
 
     time: str
-    statuses: Statuses
+    statuses: StatusColumn
     entry: str | None = None
     since: str | None = None  # the column of dates from which the others count
     in_days: bool = False  # whether the cells showed their unit
@@ -78,7 +82,7 @@ class SurvivalOptions:
             taken |= _earlier_meanings(cells, find(self.event), earlier)
         if taken:
             shown = (argument(key, value) for key, value in taken.items() if value)
-            notify(f"As in the model's own fit: {' '.join(shown)}.", logging.INFO)
+            notify(f"As in the model's own fit: {' '.join(shown)}.")
         return replace(self, **taken)
 
 
@@ -88,11 +92,11 @@ def _earlier_meanings(cells: Cells, name: str, earlier: Mapping[str, Any]) -> di
         return {}
     event, censored, competing = (
         [label for value in values if (label := find_status(cells, name, value))]
-        for values in ([earlier["event"]], earlier["censored"], earlier.get("competing", ()))
+        for values in ([earlier["event"]], earlier["censored"], earlier["competing"])
     )
-    is_alike = "competing" not in earlier or cells.labels(name).nunique() == len(
-        {*event, *censored, *competing}
-    )
+    if (event, censored, competing) == (["1"], ["0"], []) and not may_be_inverted(cells, name):
+        return {}
+    is_alike = cells.labels(name).nunique() == len({*event, *censored, *competing})
     return {"positive": event[0], "censored": censored} if event and is_alike else {}
 
 
@@ -125,7 +129,7 @@ def read_recording(
     times = elapsed(cells, time, since)
     too_early = f"is before its {since!r}" if since else "is negative, and so no time"
     cells.require(time, ~(times < 0), too_early)
-    statuses = read_statuses(cells, status, stated.positive, stated.censored)
+    statuses = read_status_column(cells, status, stated.positive, stated.censored)
 
     taken = {*named, *map(find, filter(None, [*use.required, use.sample_weight]))}
     others = [name for name in cells.table.cells.columns if name not in taken]

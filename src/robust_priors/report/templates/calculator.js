@@ -7,6 +7,7 @@ const dot = (first, second) => sum(first.map((value, j) => value * second[j]));
 const clip = (value, low, high) => Math.min(Math.max(value, low), high);
 const expit = (value) => 1 / (1 + Math.exp(-value));
 const normalised = (values) => values.map((value) => value / sum(values));
+const LARGEST_LOG_HAZARD = 300;
 const MILLISECONDS_PER_DAY = 86400000;
 // The column of the table that each coefficient belongs to.
 const owners = model.columns.flatMap((column) =>
@@ -57,10 +58,12 @@ function expand(basis, value, j) {
   return { held: basis.smooth[j] ? levelled : value, bends, factor: z + bends[0] / basis.sd[j] };
 }
 
+const filled = (row) => row.map((value, j) => (Number.isNaN(value) ? model.fill[j] : value));
+const total = (list) => sum(list.map((term) => term[1]));
+
 // What each term adds to the linear predictor `k`, as pairs of a name and a number.
-function terms(row, k) {
-  const curves = model.curves, slopes = model.coef[k];
-  if (!curves) return row.map((value, j) => [owners[j], slopes[j] * value]);
+function terms(row, slopes, curves, k) {
+  if (!curves) return filled(row).map((value, j) => [owners[j], slopes[j] * value]);
   const parts = row.map((value, j) => expand(curves.basis, value, j));
   const own = parts.map((part, j) => [owners[j], slopes[j] * part.held + curves.squash[k][j] * part.bends[0]]);
   curves.bent.forEach((j, b) => {
@@ -74,7 +77,7 @@ function terms(row, k) {
 
 function classChances(eta, row) {
   if (model.draws) {
-    return [sum(model.draws.map((draw) => expit(dot(draw, [1, ...row])))) / model.draws.length];
+    return [sum(model.draws.map((draw) => expit(dot(draw, [1, ...filled(row)])))) / model.draws.length];
   }
   if (model.family === "ordinal") {
     const atMost = [0, ...model.thresholds.map((threshold) => expit(threshold - eta[0])), 1];
@@ -84,15 +87,29 @@ function classChances(eta, row) {
   return model.family === "one_vs_rest" ? normalised(eta.map(expit)) : eta.map(expit);
 }
 
-// Each result as its label, its value, and whether that is a share.
+// The cumulative incidence of the first cause, whose hazards are those of estimators/baseline.py.
+function incidence(etas, stratum, time) {
+  const { starts, times, log_hazards: logHazards } = model.baseline;
+  let survival = 1, risk = 0, before = etas.map(() => 0);
+  for (let step = starts[stratum]; step < starts[stratum + 1] && times[step] <= time; step++) {
+    const hazards = etas.map((eta, k) => Math.exp(Math.min(eta + logHazards[k][step], LARGEST_LOG_HAZARD)));
+    const gains = hazards.map((hazard, k) => hazard - before[k]), fall = -survival * Math.expm1(-sum(gains));
+    if (fall > 0) risk += fall * gains[0] / sum(gains);
+    survival -= fall;
+    before = hazards;
+  }
+  return risk;
+}
+
+// Each result as its label, its value or null, and whether that is a share.
 function results(eta, row, { stratum, horizon }) {
   const baseline = model.baseline;
   if (baseline) {
-    return (baseline.fixed ? baseline.times : [horizon]).map((time) => {
-      const step = baseline.times.findLastIndex((each) => each <= time);
-      const risk = step < 0 ? 0 : -Math.expm1(-Math.exp(eta[0] + baseline.log_hazards[stratum][step]));
-      return [`Risk of the event by time ${time}`, risk, true];
-    });
+    const etas = [eta[0], ...baseline.competitors.map(({ coef, curves }) => total(terms(row, coef, curves, 0)))];
+    const last = baseline.last_times[stratum];
+    return (baseline.horizons ?? [horizon]).map((time) => (time > last
+      ? [`No risk by time ${time}: the last follow-up of this ${baseline.strata_name} is ${last}.`, null]
+      : [`Risk of the event by time ${time}`, incidence(etas, stratum, time), true]));
   }
   if (model.classes.length) {
     const chances = classChances(eta, row), labels = model.classes.slice(-chances.length);
@@ -124,6 +141,7 @@ function element(tag, ...children) {
 }
 
 function showResult([label, value, isShare]) {
+  if (value === null) return element("p", label);
   const figure = element("data", isShare ? `${(100 * value).toFixed(1)}%` : String(Number(value.toPrecision(4))));
   figure.value = value;
   return element("p", `${label}: `, element("b", figure));
@@ -141,7 +159,7 @@ function showTerms(byPredictor) {
 
 function update() {
   const problems = [], flags = [];
-  let row = readRow(problems, flags);
+  const row = readRow(problems, flags);
   const extras = readExtras(problems);
   const empty = [...new Set(owners.filter((_, j) => Number.isNaN(row[j])))];
   if (empty.length && (!model.fill || row.every(Number.isNaN))) problems.push(`Fill in ${empty.join(", ")}.`);
@@ -150,10 +168,9 @@ function update() {
     showTerms([]);
   } else {
     if (empty.length) flags.push(`Left empty, and taken at the training average: ${empty.join(", ")}.`);
-    if (!model.curves) row = row.map((value, j) => (Number.isNaN(value) ? model.fill[j] : value));
-    const byPredictor = model.coef.map((_, k) => terms(row, k));
+    const byPredictor = model.coef.map((slopes, k) => terms(row, slopes, model.curves, k));
     const shift = extras.offset + Math.log(extras.exposure);
-    const eta = byPredictor.map((list, k) => model.intercept[k] + shift + sum(list.map((term) => term[1])));
+    const eta = byPredictor.map((list, k) => model.intercept[k] + shift + total(list));
     byId("results").replaceChildren(...results(eta, row, extras).map(showResult));
     showTerms(byPredictor);
   }

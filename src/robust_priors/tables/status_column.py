@@ -30,7 +30,7 @@ _MANY_GAPS = 0.1
 
 
 @dataclass(frozen=True)
-class Statuses:
+class StatusColumn:
     """What the values of a status column mean."""
 
     column: str
@@ -53,8 +53,10 @@ class Statuses:
         """The arguments that tell a Cox model the event among the `values`."""
         if not self.competing:
             return {}
-        censored = {self._codes[label] for label in self.censored}
-        return {"event": self._codes[self.event], "censored": list(censored)}
+        # Both spellings serve, so that the model also reads the table's own column in Python.
+        censored = [*(self._codes[label] for label in self.censored), *self.censored]
+        distinct = {str(value): value for value in reversed(censored)}
+        return {"event": self._codes[self.event], "censored": list(distinct.values())}
 
     def values(self, cells: Cells) -> NDArray[Any]:
         """Return 1 for the event and 0 for censoring. Events that compete keep their own values."""
@@ -68,12 +70,13 @@ class Statuses:
             return {self.event: 1} | dict.fromkeys(self.censored, 0)
         if all(re.fullmatch(r"[1-9]\d{0,8}", cause) for cause in causes):
             return {cause: int(cause) for cause in causes} | dict.fromkeys(self.censored, 0)
-        return {cause: cause for cause in causes} | dict.fromkeys(self.censored, "censored")
+        plain = {label: label for label in [*causes, *filter(says_no_event, self.censored)]}
+        return dict.fromkeys(self.censored, "censored") | plain
 
 
-def read_statuses(
+def read_status_column(
     cells: Cells, name: str, positive: str | None, censored: Sequence[str]
-) -> Statuses:
+) -> StatusColumn:
     """Tell the event from censoring and from its competitors, or ask which is which."""
     labels = cells.in_code_order(name, cells.labels(name).dropna().unique())
     cells.report_respellings(name)
@@ -84,7 +87,7 @@ def read_statuses(
     holds = f"{name!r} holds {listing(labels)}"
     if not ended:
         ended = [label for label in _plainly_censored(cells, name, labels) if label != event]
-        if event is None and _may_be_inverted(cells, name, labels):
+        if event is None and may_be_inverted(cells, name):
             raise InputError(
                 f"{name!r} may mark the censored rows rather than the events. Name the value that "
                 f"marks an event with {argument('positive')}."
@@ -107,11 +110,20 @@ def read_statuses(
         )
     others = [label for label in causes if label != event]
     if ended or len(others) < 2:
-        return Statuses(name, event, ended, others) if ended else Statuses(name, event, others, [])
+        return (
+            StatusColumn(name, event, ended, others)
+            if ended
+            else StatusColumn(name, event, others, [])
+        )
     raise InputError(
         f"{holds}. Name the values that mark censoring with {argument('censored')}; the others "
         f"then compete with {event!r}."
     )
+
+
+def says_no_event(label: object) -> bool:
+    """Tell words such as "censored", "alive" or "no relapse"."""
+    return bool(re.search(_NO_EVENT, name_words(label)))
 
 
 def find_status(cells: Cells, name: str, value: str) -> str | None:
@@ -132,7 +144,7 @@ def _named(cells: Cells, name: str, labels: list[str], value: str, meaning: str)
 
 def _plainly_censored(cells: Cells, name: str, labels: list[str]) -> list[str]:
     """Return the labels that say that nothing happened, and 0 unless something says otherwise."""
-    said = [label for label in labels if re.search(_NO_EVENT, name_words(label))]
+    said = [label for label in labels if says_no_event(label)]
     zeros = [label for label in labels if answer_key(label) in {"0", "no"}]
     # The code 0 under another label is censoring only if no label says what is.
     coded = cells.codes(name).get("0")
@@ -141,9 +153,9 @@ def _plainly_censored(cells: Cells, name: str, labels: list[str]) -> list[str]:
     return [label for label in labels if label in {*said, *zeros}]
 
 
-def _may_be_inverted(cells: Cells, name: str, labels: list[str]) -> bool:
+def may_be_inverted(cells: Cells, name: str) -> bool:
     """Tell a flag whose name or label speaks of censoring, and whose values do not settle it."""
-    if any(re.search(_NO_EVENT, name_words(label)) for label in labels):
+    if any(map(says_no_event, cells.labels(name).cat.categories)):
         return False
     texts = [name_words(text) for text in (name, cells.table.column_labels.get(name) or "")]
     is_explained = any(re.search(_EXPLAINED, text) for text in texts)
