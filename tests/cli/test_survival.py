@@ -156,3 +156,12 @@ def test_compare_takes_the_same_flags(run):
         "'2' is a competing event" in run("compare", COMPETING / "data.csv", *RELAPSE, *flags).out
     )
     assert "index: higher is better" in Path("c.html").read_text()
+
+
+def test_a_saved_model_knows_its_tables_own_codes(run):
+    flags = ["--target", "time", "--event", "status", "--positive", 2, "--horizon", 365, "--json"]
+    record = json.loads(run("fit", real("cancer"), *flags, *PLAIN, "--out", "m.json").out)
+    assert record["metrics"]["observed_over_expected"]["value"] == pytest.approx(1, abs=0.1)
+    model, table = load("m.json"), pd.read_csv("t.csv")
+    assert (model.event_, model.censored_) == (2, [1])
+    assert model.score(table, table[["time", "status"]]) > 0.6

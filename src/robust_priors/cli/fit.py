@@ -10,10 +10,12 @@ from robust_priors._progress import progress_bar
 from robust_priors.cli.options import Question, Reading, Switch, TablePath
 from robust_priors.cli.terminal import say, show_table
 from robust_priors.cli.tuning import Tuning
+from robust_priors.cli.validate import metric_record
 
 if TYPE_CHECKING:
     from robust_priors.cli.training import PreparedTable
     from robust_priors.estimators.data import Data
+    from robust_priors.evaluation.validation import Validation
 
 # Testing takes ten more fits, which on a larger table are no longer done at once, unless
 # --horizon asks for it.
@@ -73,7 +75,10 @@ def fit(
 
         save(model, out)
     if json:
-        print(json_module.dumps(_record(model, training), indent=2))
+        record = _record(model, training)
+        if horizon is not None and (found := _held_out(model, training.data, horizon)):
+            record |= {"horizon": horizon, "metrics": metric_record(found)}
+        print(json_module.dumps(record, indent=2))
     else:
         _describe(model, training, horizon)
 
@@ -144,16 +149,20 @@ def _describe(model: Any, training: "PreparedTable", horizon: float | None) -> N
         say(learned)
 
 
-def _performance(model: Any, data: "Data", horizon: float | None) -> list[str]:
+def _held_out(model: Any, data: "Data", horizon: float | None) -> "Validation | None":
     from robust_priors.evaluation.held_out import cross_predict
+
+    held_out = cross_predict({"model": model}, data, model.random_state, horizon)
+    return None if held_out is None else held_out.validation("model")
+
+
+def _performance(model: Any, data: "Data", horizon: float | None) -> list[str]:
     from robust_priors.report import performance
 
     if horizon is None and len(data) * model.coef_.size > _MOST_CELLS_TO_TEST:
         return ["Add --report to test the model on rows that it has not seen."]
-    held_out = cross_predict({"model": model}, data, model.random_state, horizon)
-    if held_out is None:
+    if (found := _held_out(model, data, horizon)) is None:
         return ["The rows or groups are too few to test the model on some that it has not seen."]
-    found = held_out.validation("model")
     return [
         "On rows that it had not seen, in cross-validation:",
         *(f"  {sentence}" for sentence in performance.headline(found)),

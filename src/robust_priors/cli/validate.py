@@ -2,10 +2,13 @@
 
 import json as json_module
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from robust_priors.cli.options import Names, Question, Reading, Switch, TablePath
 from robust_priors.cli.terminal import say, show_table
+
+if TYPE_CHECKING:
+    from robust_priors.evaluation.validation import Validation
 
 
 def validate(
@@ -93,9 +96,7 @@ def validate(
         write_text(report, validation_page(found, provenance, sample))
     if json:
         record = {key: getattr(found, key) for key in ("n_rows", "n_events", "horizon")}
-        record["metrics"] = json_module.loads(
-            found.metrics.to_json(orient="index", double_precision=15)
-        )
+        record["metrics"] = metric_record(found)
         if recording:
             record["survival"] = recording.record
         if found.net_benefit is not None:
@@ -107,3 +108,8 @@ def validate(
     show_table(list(figures), figures.values)
     for sentence in performance.too_few_events(found):
         say(sentence)
+
+
+def metric_record(found: "Validation") -> dict[str, Any]:
+    """Return each metric's value and interval for JSON, in which NaN is null."""
+    return json_module.loads(found.metrics.to_json(orient="index", double_precision=15))

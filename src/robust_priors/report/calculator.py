@@ -107,7 +107,7 @@ def _family(model: Any) -> str:
 def _event_sentence(model: Any) -> str:
     """Say what the risks are of, in the words of the model's table."""
     own = {"event": str(model.event_), "competing": model.competing_}
-    record = encoding_of(model).survival or own
+    record: Any = encoding_of(model).survival or own
     column = f" in {record['column']!r}" if "column" in record else ""
     rivals = listing(record["competing"])
     allowance = f" Its risk allows for the competing {rivals}." if rivals else ""

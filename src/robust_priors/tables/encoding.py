@@ -8,13 +8,16 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import RangeWarning, argument, listing, warn
+from robust_priors._messages import InputError, RangeWarning, argument, listing, warn
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.tables import limits
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.features import Column, ColumnNames, Features
 from robust_priors.tables.labels import is_missing_mark, level_matcher, number_key
 from robust_priors.tables.table import Mark, Table
+
+_SURVIVAL: dict[str, Any] = {"column": str, "event": str, "censored": list, "competing": list}
+_SURVIVAL |= dict.fromkeys(["entry", "since"], str | None)
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,15 @@ class Encoding:
     decimal: Mark | None = None
     na: Mapping[str, Sequence[str]] = field(default_factory=dict)  # codes for missing, by column
     percent_unit: float = 1.0  # what a workbook's 1% is read as
-    survival: Mapping[str, Any] | None = None  # how its follow-up was read: `Recording.record`
+    # How its follow-up was read, as `Recording.record` gives it.
+    survival: Mapping[str, str | Sequence[str] | None] | None = None
+
+    def __post_init__(self) -> None:
+        record = self.survival
+        if record is not None and not all(
+            key in record and isinstance(record[key], kind) for key, kind in _SURVIVAL.items()
+        ):
+            raise InputError("its record of the follow-up is not what a fit gives")
 
     @cached_property
     def names(self) -> list[str]:

@@ -153,7 +153,9 @@ def read_table(
     find = cells.table.find
     given: dict[str, Any] = {}
     if recording:
-        given = recording.columns(cells)
+        given, statuses = recording.columns(cells), recording.statuses
+        if not statuses.competing:
+            given[statuses.column] = statuses.flags(cells)
         notify(" ".join(recording.sentences), logging.INFO)
     elif target:
         given[find(target)] = _target(cells, find(target), label, as_words(order))

@@ -51,25 +51,37 @@ class StatusColumn:
     @property
     def settings(self) -> dict[str, Any]:
         """The arguments that tell a Cox model the event among the `values`."""
-        if not self.competing:
+        if not self._keeps_spellings:
             return {}
         # Both spellings serve, so that the model also reads the table's own column in Python.
-        censored = [*(self._codes[label] for label in self.censored), *self.censored]
-        distinct = {str(value): value for value in reversed(censored)}
+        censored = [*self.censored, *(self._codes[label] for label in self.censored)]
+        distinct = {str(value): value for value in censored}
         return {"event": self._codes[self.event], "censored": list(distinct.values())}
 
     def values(self, cells: Cells) -> NDArray[Any]:
-        """Return 1 for the event and 0 for censoring. Events that compete keep their own values."""
+        """Return each row's status, such that a Cox model with the `settings` reads it rightly."""
         rows, labels = cells.labels(self.column).factorize()
         return np.array([self._codes[label] for label in labels])[rows]
+
+    def flags(self, cells: Cells) -> NDArray[Any]:
+        """Return 1 for the event and 0 for any other status."""
+        return (cells.labels(self.column) == self.event).to_numpy(int)
+
+    @property
+    def _keeps_spellings(self) -> bool:
+        """Whether 1 and 0 would lose a cause, or teach the model another meaning of a number."""
+        return bool(self.competing) or (self.event.isdecimal() and self.event != "1")
 
     @property
     def _codes(self) -> dict[str, Any]:
         causes = [self.event, *self.competing]
-        if not self.competing:
+        if not self._keeps_spellings:
             return {self.event: 1} | dict.fromkeys(self.censored, 0)
-        if all(re.fullmatch(r"[1-9]\d{0,8}", cause) for cause in causes):
-            return {cause: int(cause) for cause in causes} | dict.fromkeys(self.censored, 0)
+        if all(re.fullmatch(r"0|[1-9]\d{0,8}", cause) for cause in causes):
+            none = min({*range(len(causes) + 1)} - set(map(int, causes)))
+            if not self.competing and len(self.censored) == 1 and self.censored[0].isdecimal():
+                none = int(self.censored[0])
+            return {cause: int(cause) for cause in causes} | dict.fromkeys(self.censored, none)
         plain = {label: label for label in [*causes, *filter(says_no_event, self.censored)]}
         return dict.fromkeys(self.censored, "censored") | plain
 

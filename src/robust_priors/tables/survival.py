@@ -190,8 +190,8 @@ def _entry_and_subject(
         )
         return None, subject
     notify(
-        f"{sign}, so it is taken as {argument('entry', entry)}. If it is no time of entry, name "
-        f"it in {argument('drop')}, or rename it."
+        f"{sign}, so it is taken as {argument('entry', entry)}. If it is no time of entry, leave "
+        f"it out with {argument('drop')}."
     )
     return entry, subject
 
