@@ -35,10 +35,12 @@ class Cell:
     l1_ratio: float
     shape: tuple[int, int]
     density: float = 1.0
+    late: bool = False  # whether the rows of a Cox model have entry times
 
     def __str__(self):
         penalty = {0: "ridge", 1: "lasso"}.get(self.l1_ratio, "elastic net")
-        return "{} {} {}x{}".format(self.family, penalty, *self.shape) + " sparse" * self.sparse
+        name = "{} {} {}x{}".format(self.family, penalty, *self.shape)
+        return name + " sparse" * self.sparse + " late entry" * self.late
 
     @property
     def sparse(self):
@@ -54,6 +56,7 @@ CELLS = {
         Cell("gaussian", 1, (20_000, 50_000), density=1e-3),
     ],
     "cox": [Cell("cox", l1_ratio, shape) for l1_ratio in (0, 1) for shape in COX_SHAPES],
+    "entry": [Cell("cox", ratio, shape, late=True) for ratio in (0, 1) for shape in COX_SHAPES],
     "multinomial": [
         Cell("multinomial", l1_ratio, shape) for l1_ratio in (0, 1) for shape in CLASS_SHAPES
     ],
@@ -86,7 +89,12 @@ def simulate(cell, rng):
         return X, (eta + rng.logistic(size=n_rows) > 0).astype(float)
     if cell.family == "cox":
         time, end = rng.exponential(np.exp(-eta / 1.5)), rng.exponential(2, n_rows)
-        return X, np.column_stack([np.minimum(time, end), time < end])
+        y = np.column_stack([np.minimum(time, end), time < end])
+        if cell.late:
+            # Hazards are constant, so a row that enters later lasts as long from then on.
+            entry = rng.uniform(0, 1, n_rows)
+            y = np.column_stack([entry, entry + y[:, 0], y[:, 1]])
+        return X, y
     if cell.family == "poisson":
         return X, rng.poisson(np.exp(0.5 + eta / 2)).astype(float)
     y = eta + rng.standard_normal(n_rows)
@@ -94,11 +102,17 @@ def simulate(cell, rng):
     return X, y / y.std()
 
 
+def risk_sets(y):
+    """Mark for each row the rows that are at risk at its time."""
+    time = y[:, -2]
+    return (time >= time[:, None]) & (y[:, 0] * (y.shape[1] == 3) < time[:, None])
+
+
 def default_lambdas(cell, X, y):
     responses = np.eye(N_CLASSES)[y.astype(int)] if cell.family == "multinomial" else y
     if cell.family == "cox":
-        at_risk = y[:, 0] >= y[:, [0]]
-        responses = y[:, 1] - (y[:, 1] / at_risk.sum(axis=1)) @ at_risk
+        at_risk = risk_sets(y)
+        responses = y[:, -1] - (y[:, -1] / at_risk.sum(axis=1)) @ at_risk
     gradient = (responses - responses.mean(axis=0)).T @ X
     largest = np.abs(gradient).max() / len(y) / max(cell.l1_ratio, 1e-3)
     return largest * np.geomspace(1, 1e-4 if len(y) > X.shape[1] else 1e-2, 100)
@@ -106,12 +120,14 @@ def default_lambdas(cell, X, y):
 
 def objective(cell, X, y, lambdas, path):
     """Return the objective per row, for a path of shape (lambdas, predictors, 1 + columns)."""
-    values = []
+    values, at_risk = [], 1.0 * risk_sets(y) if cell.late else None
     for strength, solution in zip(lambdas, path, strict=False):
         coef, etas = solution[:, 1:].ravel(), solution[:, 0] + X @ solution[:, 1:].T
         eta = etas[:, 0]
         if cell.family == "multinomial":
             loss = -log_softmax(etas, axis=1)[np.arange(len(y)), y.astype(int)]
+        elif cell.late:
+            loss = y[:, 2] * (np.log(at_risk @ np.exp(eta)) - eta)
         elif cell.family == "cox":
             order = np.argsort(-y[:, 0])
             loss = y[order, 1] * (np.logaddexp.accumulate(eta[order]) - eta[order])
@@ -129,8 +145,10 @@ def objective(cell, X, y, lambdas, path):
 def run_peer(command, cell, X, y, lambdas):
     """Return a peer's CPU seconds and its path."""
     arrays = {"values": X.data, "rows": X.indices, "starts": X.indptr} if cell.sparse else {"X": X}
+    if cell.late:
+        arrays["entry"] = y[:, 0]
     if cell.family == "cox":
-        y, arrays["event"] = y.T
+        y, arrays["event"] = y.T[-2:]
     with tempfile.TemporaryDirectory() as folder:
         for name, values in (arrays | {"y": y, "lambda": lambdas}).items():
             values.astype(float).tofile(Path(folder, name))

@@ -3,9 +3,11 @@
 `scores` fits an unpenalised score with standard errors to half of each table of 800 rows or more.
 `intervals` sets our 90% intervals beside those of tuned ridge under jackknife+.
 `coverage` counts how often the intervals of `validate` hold the truth, in simulation.
+`survival` does so under competing events and late entry, and for models that ignore them.
 """
 
 import argparse
+import logging
 import warnings
 from pathlib import Path
 
@@ -154,13 +156,61 @@ def coverage(_, repeats):
         )
 
 
+def cohort(n_rows, rng, *, late, competing):
+    """Return X, the entry, time and status of those who lived to enter, and the same uncensored."""
+    X = rng.standard_normal((10 * n_rows, 3))
+    times = rng.exponential(np.exp(-X @ [[0.8, 0.3], [-0.5, 0.6], [0, 0]]) / 0.5)
+    times[:, 1] += 0 if competing else np.inf
+    entry, first = late * rng.uniform(0, 1, len(X)), times.min(axis=1)
+    rows = np.flatnonzero(first > entry)[:n_rows]
+    X, entry, first, cause = X[rows], entry[rows], first[rows], 1 + times[rows].argmin(axis=1)
+    end = entry + rng.uniform(0, 4, n_rows)
+    observed = np.column_stack([entry, np.minimum(first, end), cause * (first < end)])
+    return X, observed, np.column_stack([entry, first, cause])
+
+
+def survival_shares(n_rows, repeats, **design):
+    """Return each interval's coverage, and how often the right and a naive model are rejected."""
+    logging.disable()
+    warnings.simplefilter("ignore")
+    rng, horizon = np.random.default_rng(0), 1.2
+    X, y, _ = cohort(20_000, rng, **design)
+    model = PriorCox("zero", theta=0, event=1).fit(X, y)
+    ignoring = np.column_stack([y[:, :2], y[:, 2] == 1]) if design["competing"] else y[:, 1:]
+    naive = PriorCox("zero", theta=0).fit(X, ignoring)
+    X, y, uncensored = cohort(200_000, rng, **design)
+    # Risks are true of uncensored rows. The C-index depends on the censoring by its definition.
+    truth = validate(model, X, uncensored, horizon).metrics["value"]
+    truth["c_index"] = model.score(X, y)
+    held, rejected = 0, np.zeros(2)
+    for _ in range(repeats):
+        X, y, _ = cohort(n_rows, rng, **design)
+        found = [validate(each, X, y, horizon).metrics for each in (model, naive)]
+        held += (found[0]["lower"] <= truth) & (truth <= found[0]["upper"])
+        ratios = [each.loc["observed_over_expected"] for each in found]
+        rejected += [not ratio["lower"] <= 1 <= ratio["upper"] for ratio in ratios]
+    return [f"{count / repeats:.1%}" for count in (*held, *rejected)]
+
+
+def survival(_, repeats):
+    print_header(
+        "500 rows with", "C-index", "Slope", "AUC", "Log loss", "Brier", "Intercept", "O/E",
+        "Right model rejected", "Naive model rejected",
+    )  # fmt: skip
+    for name, late, competing in (
+        ("competing events", False, True),
+        ("late entry", True, False),
+        ("both", True, True),
+    ):
+        print_row(name, *survival_shares(500, repeats, late=late, competing=competing))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["scores", "intervals", "coverage"])
+    parts = {part.__name__: part for part in (scores, intervals, coverage, survival)}
+    parser.add_argument("part", choices=parts)
     parser.add_argument("--tables", default=Path(__file__).with_name("panel.csv"))
     parser.add_argument("--repeats", type=int, default=100)
     options = parser.parse_args()
     listed = pd.read_csv(options.tables, keep_default_na=False).to_dict("records")
-    {"scores": scores, "intervals": intervals, "coverage": coverage}[options.part](
-        listed, options.repeats
-    )
+    parts[options.part](listed, options.repeats)

@@ -107,3 +107,23 @@ def solve(family, X, y, penalty, centre, weights=None, offset=0.0, fit_intercept
 
 def deviance(family, y, eta):
     return (y - eta) ** 2 if family == "gaussian" else 2 * np.logaddexp(0, (1 - 2 * y) * eta)
+
+
+def cohort(n, seed=0, *, late=True):
+    """Return X, and the entry, time and status (0, 1 or 2) of those who lived to enter.
+
+    The first column triples the event's hazard, and the second that of its competitor.
+    """
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((10 * n, 2))
+    times, entry = rng.exponential(3.0**-X / 0.4), late * rng.uniform(0, 1, 10 * n)
+    first, end = times.min(axis=1), entry + rng.uniform(0.2, 5, 10 * n)
+    y = np.column_stack([entry, np.minimum(first, end), (first < end) * (1 + times.argmin(axis=1))])
+    return X[first > entry][:n], y[first > entry][:n]
+
+
+def split_intervals(X, y):
+    """Cut each row's follow-up in two, and also return the patients' numbers."""
+    halves, middle = y.repeat(2, axis=0), y[:, :2].mean(axis=1)
+    halves[::2, 1], halves[::2, 2], halves[1::2, 0] = middle, 0, middle
+    return X.repeat(2, axis=0), halves, np.arange(len(y)).repeat(2)

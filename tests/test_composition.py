@@ -65,6 +65,18 @@ FAMILIES = {
         lambda _, eta: eta[:, 0],
     ),
 }
+_, TIMES, LOG_HAZARD = FAMILIES["cox"]
+FAMILIES["late entry"] = (
+    rp.PriorCox,
+    np.column_stack([TIMES[:, 0] * (np.arange(N) % 5) / 10, TIMES]),
+    LOG_HAZARD,
+)
+FAMILIES["competing events"] = (
+    partial(rp.PriorCox, event=1),
+    np.column_stack([TIMES[:, 0], np.where(np.arange(N) % 5 == 2, 2, TIMES[:, 1])]),
+    LOG_HAZARD,
+)
+SURVIVAL = {"cox", "late entry", "competing events"}
 
 
 @dataclass(frozen=True)
@@ -96,7 +108,7 @@ MODIFIERS = {
 REFUSED = {
     ("several classes", "offset"): "offset must have the shape",
     ("several classes", "published prior"): "each of the 3 classes",
-    **{(family, "strata"): "for a survival model" for family in FAMILIES if family != "cox"},
+    **{(family, "strata"): "for a survival model" for family in FAMILIES if family not in SURVIVAL},
 }
 CELLS = [(f, m) for f in FAMILIES for m in MODIFIERS if (f, m) not in REFUSED]
 
@@ -124,10 +136,11 @@ class Study:
     def loss(self, rows=slice(None)):
         """Return one of `validate`'s metrics by its name, computed from the definition."""
         y, predicted, weights = np.asarray(self.y)[rows], self.expected()[rows], self.weights[rows]
-        if self.family == "cox":
+        if self.family in SURVIVAL:
             strata = self.roles.get("strata", np.zeros(N))[rows]
-            pairs = (y[:, :1] < y[:, 0]) * y[:, 1:] * np.outer(weights, weights)
-            pairs *= strata[:, None] == strata
+            time, entry = y[:, -2], y[:, 0] * (y.shape[1] == 3)
+            pairs = (time[:, None] < time) * (y[:, -1:] == 1) * np.outer(weights, weights)
+            pairs *= (strata[:, None] == strata) & (entry < time[:, None])
             return "c_index", (pairs * (predicted[:, None] > predicted)).sum() / pairs.sum()
         if predicted.ndim == 1:
             return "rmse", metrics.root_mean_squared_error(y, predicted, sample_weight=weights)
@@ -154,7 +167,7 @@ def predict(study, _):
 
 def score(study, _):
     predicted, weights = study.expected(), study.weights
-    if study.family == "cox":
+    if study.family in SURVIVAL:
         expected = study.loss()[1]
     elif predicted.ndim == 1:
         expected = metrics.r2_score(study.y, predicted, sample_weight=weights)
@@ -168,6 +181,10 @@ def save_and_load(study, folder):
     rp.save(study.model, folder / "model.json")
     loaded = rp.load(folder / "model.json")
     assert_allclose(predictions(loaded, study.table), study.expected())
+    if study.family in SURVIVAL:
+        roles = {role: study.roles[role] for role in study.roles.keys() & {"offset", "strata"}}
+        risks = study.plain.predict_risk(study.numbers, [0.5], **roles)
+        assert_allclose(loaded.predict_risk(study.table, [0.5]), risks)
     assert (loaded.roles_, loaded.notices_) == (study.names, study.model.notices_)
 
 

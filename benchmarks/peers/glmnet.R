@@ -18,7 +18,11 @@ X <- if (file.exists(file.path(folder, "X"))) {
                        dims = c(length(y), length(starts) - 1))
 }
 rows <- length(y)
-if (family == "cox") y <- survival::Surv(y, read("event"))
+if (file.exists(file.path(folder, "entry"))) {
+  y <- survival::Surv(read("entry"), y, read("event"))
+} else if (family == "cox") {
+  y <- survival::Surv(y, read("event"))
+}
 
 times <- c()
 while (sum(times) < 2) {

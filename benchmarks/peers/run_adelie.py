@@ -3,11 +3,12 @@
 import adelie
 import numpy as np
 import scipy.sparse
-from problem import X, family, l1_ratio, lambdas, read, report, y
+from problem import X, family, folder, l1_ratio, lambdas, read, report, y
 
 matrix = adelie.matrix.sparse(X) if scipy.sparse.issparse(X) else X
 if family == "cox":
-    glm = adelie.glm.cox(np.zeros_like(y), y, read("event"))
+    entry = read("entry") if (folder / "entry").exists() else np.zeros_like(y)
+    glm = adelie.glm.cox(entry, y, read("event"))
 else:
     glm = getattr(adelie.glm, family)(y)
 settings = {"alpha": l1_ratio, "early_exit": False, "progress_bar": False}

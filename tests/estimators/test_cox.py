@@ -63,7 +63,7 @@ def test_weights_are_repeated_rows():
 
 def test_survival_follows_breslows_estimate():
     far = X + 1e5
-    model = PriorCox().fit(far, y, strata=STRATA)
+    model = PriorCox(ties="breslow").fit(far, y, strata=STRATA)
     risk, times = np.exp(X @ model.coef_), np.array([0, 1, 4.5, 20])
     expected = np.empty((120, 4))
     for label in "abc":

@@ -91,7 +91,9 @@ def test_three_classes_equal_scikit_learn():
 
 
 def test_survival_equals_lifelines_and_dcurves():
-    model, horizon = PriorCox("zero", theta=0).fit(*OLD), PEERS["horizon"]
+    # lifelines puts Breslow's baseline beside Efron's coefficients.
+    coef, horizon = PriorCox("zero", theta=0).fit(*OLD).coef_, PEERS["horizon"]
+    model = PriorCox(coef, theta=np.inf, ties="breslow").fit(*OLD)
     assert_allclose(
         model.predict_survival(NEW[0][:5], PEERS["times"]), PEERS["survival"], atol=1e-6
     )

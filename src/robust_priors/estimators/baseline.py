@@ -11,7 +11,7 @@ from robust_priors.losses.spans import keys
 
 # A stratum of more steps than this has them summed in blocks, over which no cause's cumulative
 # hazard grows by more than that share. Each row would otherwise have to visit every event.
-_MOST_EXACT_STEPS, _BLOCK_GROWTH = 1000, 0.02
+_MOST_EXACT_STEPS, _BLOCK_GROWTH = 1000, 0.015
 # Rows times blocks that are worked on at once, so that they stay in cache.
 _CHUNK_ENTRIES = 2**15
 # A cumulative hazard of e to this power leaves no survivor, and its square is still finite.

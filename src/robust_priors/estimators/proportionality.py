@@ -112,7 +112,7 @@ def _statistics(model: Any, data: Data, loss: Cox) -> Floats:
     """Return each term's statistic and degrees of freedom: (2, terms)."""
     encoding, eta, sampling = encoding_of(model), model.predict(data), data.sampling
     terms = [np.flatnonzero(encoding.owners == term) for term in range(len(encoding.names))]
-    found, clock = np.tile([[np.nan], [0.0]], len(terms)), _clock(loss, sampling.counts)
+    found, clock = np.tile([[np.nan], [0.0]], len(terms)), _clock(loss)
     least = _NO_INFORMATION * (loss.y[0] @ loss.weights)
     together = _are_enough(loss, data.X.shape[1])
     if together:
@@ -137,15 +137,15 @@ def _columns(model: Any, data: Data, which: Any) -> Floats:
     return Moments.positive(np.ascontiguousarray(filled(X, fill).T))
 
 
-def _clock(loss: Cox, counts: Floats) -> Floats:
-    """Return for each row 1 more than the Kaplan-Meier risk of all rows just before its time."""
+def _clock(loss: Cox) -> Floats:
+    """Return for each row 1 more than the unweighted Kaplan-Meier risk just before its time."""
     sets = loss.extras
     times, steps = np.unique(sets.time, return_inverse=True)
-    at_risk = np.bincount(steps, counts)[::-1].cumsum()[::-1]
+    at_risk = np.bincount(steps)[::-1].cumsum()[::-1]
     if sets.entry is not None:
         entered = times.searchsorted(sets.entry, side="right")
-        at_risk -= np.bincount(entered, counts, len(times) + 1)[:0:-1].cumsum()[::-1]
-    surviving = np.cumprod(1 - np.bincount(steps, counts * loss.y[0]) / at_risk)
+        at_risk -= np.bincount(entered, None, len(times) + 1)[:0:-1].cumsum()[::-1]
+    surviving = np.cumprod(1 - np.bincount(steps, loss.y[0]) / at_risk)
     return 2 - np.append(1, surviving)[steps]
 
 

@@ -294,7 +294,7 @@ class PriorCox(PriorModel):
     def _chances(
         self, kind: Any, X: Any, times: Any, offset: Any, strata: Any, entry: Any, beyond: Beyond
     ) -> Floats:
-        """Check the arguments of `predict_risk`, and return one `kind` of the baseline's chances."""
+        """Check the arguments of `predict_risk`, and return one `kind` of chance."""
         check_choice("beyond", beyond, get_args(Beyond))
         eta = self.predict(X, offset)[None]
         if self.competing_:

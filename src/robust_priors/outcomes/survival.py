@@ -67,7 +67,8 @@ class Survival(Outcome):
         return cls(np.column_stack([time, status]), "cox", positions, labels, entry, statuses)
 
     def take(self, rows: Indices) -> Self:
-        entry, spells = (None if each is None else each[rows] for each in (self.entry, self.spells))
+        entry = None if self.entry is None else self.entry[rows]
+        spells = None if self.spells is None else self.spells[rows]
         return replace(self, y=self.y[rows], strata=self.strata[rows], entry=entry, spells=spells)
 
     def within(self, groups: Any) -> tuple[Self, Indices | None]:
