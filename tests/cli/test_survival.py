@@ -3,6 +3,7 @@
 import html
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -148,6 +149,15 @@ def test_fit_report_takes_a_horizon():
     page = fit_report(model, table[["treated"]], table[["years", "status"]], horizon=2)
     assert "Risks are judged by time 2." in page
     assert "compet" in page
+
+
+def test_a_report_with_competing_events_scores_its_rivals_on_the_events_hazard(run):
+    pd.read_csv(COMPETING / "data.csv")[:100].to_csv("t.csv", index=False)
+    verdicts = []
+    for flags in (["--positive", 1], ["--censored", 0, 2]):
+        run("fit", "t.csv", *RELAPSE, *flags, *PLAIN, "--report", "fit.html")
+        verdicts.append(re.findall("its prediction error was .*", Path("fit.html").read_text()))
+    assert verdicts[0] == verdicts[1] != []
 
 
 def test_compare_takes_the_same_flags(run):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Testing takes ten more fits, which on a larger table are no longer done at once, unless
 # --horizon asks for it.
 _MOST_CELLS_TO_TEST = 20_000
+_UNTESTED = "Add --report to test the model on rows that it has not seen."
 
 
 def fit(
@@ -64,23 +65,28 @@ def fit(
         model = tuning.estimator(training, [flag for flag in ROLE_FLAGS if getattr(question, flag)])
         with progress_bar("Fitting"):
             model.fit(training.data, None)
+    data = training.data
+    is_quick = not json and len(data) * model.coef_.size <= _MOST_CELLS_TO_TEST
+    is_tested, found = bool(report) or is_quick or horizon is not None, None
     # The slow report comes first, so that an interruption leaves both earlier files as a pair.
     if report:
         from robust_priors.report.fit_page import fit_page
 
-        provenance = replace(training.provenance, notices=notices)
-        write_text(report, fit_page(model, training.data, provenance, horizon))
+        text, found = fit_page(model, data, replace(training.provenance, notices=notices), horizon)
+        write_text(report, text)
     if out:
         from robust_priors.io.models import save
 
         save(model, out)
+    if is_tested and not report:
+        found = _held_out(model, data, horizon)
     if json:
         record = _record(model, training)
-        if horizon is not None and (found := _held_out(model, training.data, horizon)):
+        if found and horizon is not None:
             record |= {"horizon": horizon, "metrics": metric_record(found)}
         print(json_module.dumps(record, indent=2))
     else:
-        _describe(model, training, horizon)
+        _describe(model, training, _performance(model, found) if is_tested else [_UNTESTED])
 
 
 def _record(model: Any, training: "PreparedTable") -> dict[str, Any]:
@@ -120,13 +126,13 @@ def _record(model: Any, training: "PreparedTable") -> dict[str, Any]:
     return record | {key: by_column(summary[key].to_numpy()) for key in ("sd", "lower", "upper")}
 
 
-def _describe(model: Any, training: "PreparedTable", horizon: float | None) -> None:
+def _describe(model: Any, training: "PreparedTable", performance: list[str]) -> None:
     from robust_priors.report import wording
 
     data = training.data.settled()
     heading = data.outcome.heading(training.provenance.target, data.sampling.counts)
     heading += [*training.provenance.follow_up, *wording.role_summary(model)]
-    for sentence in [*heading, *_performance(model, data, horizon)]:
+    for sentence in [*heading, *performance]:
         say(sentence)
     say()
     say(wording.coefficient_meaning(model))
@@ -156,12 +162,10 @@ def _held_out(model: Any, data: "Data", horizon: float | None) -> "Validation | 
     return None if held_out is None else held_out.validation("model")
 
 
-def _performance(model: Any, data: "Data", horizon: float | None) -> list[str]:
+def _performance(model: Any, found: "Validation | None") -> list[str]:
     from robust_priors.report import performance
 
-    if horizon is None and len(data) * model.coef_.size > _MOST_CELLS_TO_TEST:
-        return ["Add --report to test the model on rows that it has not seen."]
-    if (found := _held_out(model, data, horizon)) is None:
+    if found is None:
         return ["The rows or groups are too few to test the model on some that it has not seen."]
     return [
         "On rows that it had not seen, in cross-validation:",

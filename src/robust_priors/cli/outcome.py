@@ -44,9 +44,10 @@ def read_outcome(cells: Cells, question: Question, recording: Recording | None) 
     """Read the target, with any events beside it."""
     name, family = cells.table.find(question.target), question.family
     if recording:
-        *times, status = recording.columns(cells).values()
-        parts = dict(zip(["entry", "time"][-len(times) :], times, strict=True))
-        return Target(name, pd.DataFrame(parts | {"status": status}), family="cox")
+        times = recording.times(cells).values()
+        y = dict(zip(["entry", "time"][-len(times) :], times, strict=True))
+        y["status"] = recording.statuses.values(cells)
+        return Target(name, pd.DataFrame(y), family="cox")
     if family in _COUNTS:
         cells.require(name, cells.numbers(name) >= 0, "is negative, and so no count")
     elif family == "gamma":

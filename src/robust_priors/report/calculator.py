@@ -83,14 +83,15 @@ def calculator(model: Any, horizons: Sequence[float] | None = None) -> str:
         description["draws"] = np.concatenate(np.dstack([draws["intercept"], draws["coef"]]))
     coefficients = wording.coefficient_table(model)[["fitted"]].set_axis(["coefficient"], axis=1)
     since = (encoding.survival or {}).get("since")
+    coefficients = coefficients.reset_index().rename(columns=str.capitalize)
     competing = getattr(model, "competing_", [])
     for position, cause in enumerate(competing):
-        coefficients[f"for the competing event {cause}"] = model.competing_coef_[position]
+        coefficients[f"For the competing event {cause}"] = model.competing_coef_[position]
     return page.render(
         "calculator.html",
         model=_plain(description),
         equation=_EQUATIONS["competing" if competing else family],
-        coefficients=page.grid(coefficients.reset_index().rename(columns=str.capitalize), digits=8),
+        coefficients=page.grid(coefficients, digits=8),
         event=has_baseline and _event_sentence(model),
         time_unit=f"days from {since}" if since else f"the units of {description['target']}",
         codings=encoding.codings,

@@ -1,7 +1,7 @@
 """The report of `fit`: the model, its rows, and how well it predicts beside its rivals."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from robust_priors.evaluation.lineup import (
     rivals,
 )
 from robust_priors.evaluation.refitting import read_study, refit, trying_out, with_dispersion
+from robust_priors.evaluation.validation import Validation
 from robust_priors.report import page, wording
 from robust_priors.report.axes import MOST_BARS, short_label
 from robust_priors.report.effect_plots import plot_effects
@@ -31,10 +32,12 @@ from robust_priors.report.provenance import Provenance
 from robust_priors.report.validation_page import performance_section
 
 _OURS = "fitted"
+_EARLIER_VERSIONS = (PUBLISHED, RECALIBRATED)
 # A difference of more standard errors than this is unlikely to be chance.
 _CLEAR = 2
-# With more rows, trying curves unasked would take many times as long as the rest of the page.
-_MOST_ROWS_TO_CURVE = 100_000
+# With more rows, trying curves unasked would take many times as long as the rest of the page. A
+# row of a Cox model costs about four times as much as another's.
+_MOST_ROWS_TO_CURVE, _MOST_SURVIVAL_ROWS_TO_CURVE = 100_000, 25_000
 
 _RIVAL_NAMES = {
     PUBLISHED: "Published",
@@ -101,16 +104,32 @@ def fit_report(model: Any, X: Any, y: Any, horizon: float | None = None, **roles
     name = encoding_of(model).target or getattr(y, "name", None) or "y"
     said = wording.follow_up_summary(data.outcome)
     source = Provenance("the given table", str(name), len(data), model.notices_, (), said, False)
-    return fit_page(model, data, source, horizon)
+    return fit_page(model, data, source, horizon)[0]
 
 
-def fit_page(model: Any, data: Data, provenance: Provenance, horizon: float | None = None) -> str:
-    """Return the page for a model that was fitted to `data`, which it tests anew."""
-    header = data.columns.table_names
+@dataclass(frozen=True)
+class _EventAlone:
+    """A recipe for a rival of which only the hazards are scored, so it needs no competing cause."""
+
+    model: Any
+
+    def _fitted_to(self, data: Any) -> Any:
+        return refit(self.model, replace(data, outcome=data.outcome.of_cause(1)))
+
+
+def fit_page(
+    model: Any, data: Data, provenance: Provenance, horizon: float | None = None
+) -> tuple[str, Validation | None]:
+    """Return the page for a model that was fitted to `data`, and its test on held-out rows."""
+    header, competing = data.columns.table_names, bool(getattr(model, "competing_", None))
     data, others = with_dispersion(model, data.settled()), rivals(model, header)
-    if len(data) > _MOST_ROWS_TO_CURVE or not isinstance(data.X, np.ndarray):
+    most = _MOST_SURVIVAL_ROWS_TO_CURVE if data.outcome.task == "survival" else _MOST_ROWS_TO_CURVE
+    if len(data) > most or not isinstance(data.X, np.ndarray):
         others.pop(CURVED, None)
+    if competing:
+        others |= {k: _EventAlone(v) for k, v in others.items() if k not in _EARLIER_VERSIONS}
     held_out = cross_predict({_OURS: model} | others, data, model.random_state, horizon)
+    found = {key: held_out.validation(key) for key in _versions(held_out)} if held_out else {}
     given = given_coefficients(model.prior, header)
     names = {_OURS: "Updated" if given else "This model"} | _RIVAL_NAMES
     # What the page says in a place of its own is not repeated among the notices.
@@ -118,11 +137,11 @@ def fit_page(model: Any, data: Data, provenance: Provenance, horizon: float | No
     notices = [
         each for each in provenance.notices if each not in {*cautions, *provenance.follow_up}
     ]
-    return page.render(
+    text = page.render(
         "fit.html",
         data=replace(provenance, notices=notices),
         cautions=cautions,
-        competing=bool(getattr(model, "competing_", None)),
+        competing=competing,
         outcome=data.outcome,
         is_horizon_given=horizon is not None,
         weighted="sample_weight" in data.roles,
@@ -142,8 +161,12 @@ def fit_page(model: Any, data: Data, provenance: Provenance, horizon: float | No
         given=given,
         side_by_side=given and _side_by_side(model, others, data, names),
         test=held_out and _test_results(held_out, names),
-        judged=held_out and _performance(held_out, names, model.coef_.size),
+        judged=found
+        and performance_section(
+            found[_OURS], {names[key]: each for key, each in found.items()}, model.coef_.size
+        ),
     )
+    return text, found.get(_OURS)
 
 
 def _changed_settings(model: Any) -> dict[str, Any]:
@@ -167,7 +190,7 @@ def _side_by_side(
     model: Any, others: Mapping[str, Any], data: Data, names: Mapping[str, str]
 ) -> page.Grid:
     with trying_out():
-        models = {key: refit(others[key], data) for key in (PUBLISHED, RECALIBRATED)}
+        models = {key: refit(others[key], data) for key in _EARLIER_VERSIONS}
     models[_OURS] = model
     columns = {
         names[key]: wording.coefficient_table(each)["fitted"].values for key, each in models.items()
@@ -205,12 +228,7 @@ def _effect_plots(model: Any, X: Any) -> list[page.Picture]:
 
 
 def _versions(held_out: HeldOut) -> list[str]:
-    return [key for key in (PUBLISHED, RECALIBRATED) if key in held_out.predictions] + [_OURS]
-
-
-def _performance(held_out: HeldOut, names: dict[str, str], n_coefficients: int) -> dict[str, Any]:
-    found = {names[key]: held_out.validation(key) for key in _versions(held_out)}
-    return performance_section(found[names[_OURS]], found, n_coefficients)
+    return [key for key in _EARLIER_VERSIONS if key in held_out.predictions] + [_OURS]
 
 
 def _test_results(held_out: HeldOut, names: dict[str, str]) -> dict[str, Any]:

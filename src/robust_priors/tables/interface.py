@@ -84,7 +84,7 @@ def read_table(
         The classes of an ordinal target, from lowest to highest.
     event : str, optional
         The column that says how the follow-up ended, whose time is the target. It becomes 1 or 0.
-        If other events compete, each event keeps its value, and censoring is 0 or a plain word.
+        If other events compete, each event keeps its value, and censoring is 0 or "censored".
     entry : str, optional
         The column of times after which rows are at risk. One that the table shows is found unasked.
     since : str, optional
@@ -153,9 +153,8 @@ def read_table(
     find = cells.table.find
     given: dict[str, Any] = {}
     if recording:
-        given, statuses = recording.columns(cells), recording.statuses
-        if not statuses.competing:
-            given[statuses.column] = statuses.flags(cells)
+        statuses = recording.statuses
+        given = recording.times(cells) | {statuses.column: statuses.plain_values(cells)}
         notify(" ".join(recording.sentences), logging.INFO)
     elif target:
         given[find(target)] = _target(cells, find(target), label, as_words(order))

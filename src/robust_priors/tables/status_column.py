@@ -50,22 +50,27 @@ class StatusColumn:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The arguments that tell a Cox model the event among the `values`."""
+        """The arguments that tell a Cox model the meaning of the `values`."""
         if not self._keeps_spellings:
             return {}
-        # Both spellings serve, so that the model also reads the table's own column in Python.
-        censored = [*self.censored, *(self._codes[label] for label in self.censored)]
-        distinct = {str(value): value for value in censored}
-        return {"event": self._codes[self.event], "censored": list(distinct.values())}
+        # With the plain mark among them, the model also reads the `plain_values` of `read_table`.
+        plain = [self._plain_mark] * bool(self.competing)
+        censored = list(dict.fromkeys([*map(self._typed, self.censored), *plain]))
+        return {"event": self._typed(self.event), "censored": censored}
 
     def values(self, cells: Cells) -> NDArray[Any]:
-        """Return each row's status, such that a Cox model with the `settings` reads it rightly."""
+        """Return each row's status for a Cox model that has the `settings`."""
+        if not self._keeps_spellings:
+            return self.plain_values(cells)
         rows, labels = cells.labels(self.column).factorize()
-        return np.array([self._codes[label] for label in labels])[rows]
+        return np.array(list(map(self._typed, labels)))[rows]
 
-    def flags(self, cells: Cells) -> NDArray[Any]:
-        """Return 1 for the event and 0 for any other status."""
-        return (cells.labels(self.column) == self.event).to_numpy(int)
+    def plain_values(self, cells: Cells) -> NDArray[Any]:
+        """Return 1 for the event and 0 for censoring. Events that compete keep their own values."""
+        labels = cells.labels(self.column)
+        if not self.competing:
+            return (labels == self.event).to_numpy(int)
+        return np.where(labels.isin(self.censored), self._plain_mark, self.values(cells))
 
     @property
     def _keeps_spellings(self) -> bool:
@@ -73,17 +78,18 @@ class StatusColumn:
         return bool(self.competing) or (self.event.isdecimal() and self.event != "1")
 
     @property
-    def _codes(self) -> dict[str, Any]:
-        causes = [self.event, *self.competing]
-        if not self._keeps_spellings:
-            return {self.event: 1} | dict.fromkeys(self.censored, 0)
-        if all(re.fullmatch(r"0|[1-9]\d{0,8}", cause) for cause in causes):
-            none = min({*range(len(causes) + 1)} - set(map(int, causes)))
-            if not self.competing and len(self.censored) == 1 and self.censored[0].isdecimal():
-                none = int(self.censored[0])
-            return {cause: int(cause) for cause in causes} | dict.fromkeys(self.censored, none)
-        plain = {label: label for label in [*causes, *filter(says_no_event, self.censored)]}
-        return dict.fromkeys(self.censored, "censored") | plain
+    def _are_numbers(self) -> bool:
+        """Whether all statuses are whole numbers, and 0 is free to mean censoring."""
+        labels = [self.event, *self.censored, *self.competing]
+        is_zero_taken = self.competing and "0" in {self.event, *self.competing}
+        return not is_zero_taken and all(re.fullmatch(r"0|-?[1-9]\d{0,8}", s) for s in labels)
+
+    @property
+    def _plain_mark(self) -> int | str:
+        return 0 if self._are_numbers else "censored"
+
+    def _typed(self, label: str) -> int | str:
+        return int(label) if self._are_numbers else label
 
 
 def read_status_column(
@@ -133,7 +139,7 @@ def read_status_column(
     )
 
 
-def says_no_event(label: object) -> bool:
+def _says_no_event(label: object) -> bool:
     """Tell words such as "censored", "alive" or "no relapse"."""
     return bool(re.search(_NO_EVENT, name_words(label)))
 
@@ -156,7 +162,7 @@ def _named(cells: Cells, name: str, labels: list[str], value: str, meaning: str)
 
 def _plainly_censored(cells: Cells, name: str, labels: list[str]) -> list[str]:
     """Return the labels that say that nothing happened, and 0 unless something says otherwise."""
-    said = [label for label in labels if says_no_event(label)]
+    said = [label for label in labels if _says_no_event(label)]
     zeros = [label for label in labels if answer_key(label) in {"0", "no"}]
     # The code 0 under another label is censoring only if no label says what is.
     coded = cells.codes(name).get("0")
@@ -167,7 +173,7 @@ def _plainly_censored(cells: Cells, name: str, labels: list[str]) -> list[str]:
 
 def may_be_inverted(cells: Cells, name: str) -> bool:
     """Tell a flag whose name or label speaks of censoring, and whose values do not settle it."""
-    if any(map(says_no_event, cells.labels(name).cat.categories)):
+    if any(map(_says_no_event, cells.labels(name).cat.categories)):
         return False
     texts = [name_words(text) for text in (name, cells.table.column_labels.get(name) or "")]
     is_explained = any(re.search(_EXPLAINED, text) for text in texts)

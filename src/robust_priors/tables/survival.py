@@ -36,11 +36,10 @@ class Recording:
     since: str | None = None  # the column of dates from which the others count
     in_days: bool = False  # whether the cells showed their unit
 
-    def columns(self, cells: Cells) -> dict[str, Any]:
-        """Return y of a Cox model by column: any entry, the time and the status."""
+    def times(self, cells: Cells) -> dict[str, Floats]:
+        """Return any entry and then the time, by column."""
         names = filter(None, [self.entry, self.time])
-        times = {name: elapsed(cells, name, self.since) for name in names}
-        return times | {self.statuses.column: self.statuses.values(cells)}
+        return {name: elapsed(cells, name, self.since) for name in names}
 
     @property
     def sentences(self) -> list[str]:
