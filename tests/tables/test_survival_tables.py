@@ -97,6 +97,16 @@ def test_durations_and_dates_count_in_days(read, tmp_path):
         read(dated, "onset", since="time")
 
 
+def test_intervals_of_dates(read, caplog):
+    origin = pd.Timestamp("2020-01-01") + pd.to_timedelta(INTERVALS["id"], "D")
+    dates = {name: origin + pd.to_timedelta(INTERVALS[name], "D") for name in ("start", "stop")}
+    table = INTERVALS.assign(**dates, seen=np.resize(["2020-01-01", "2020-01-02", "soon"], 294))
+    read(table, "stop", "event", since="start", drop="seen")
+    assert "the clock starts anew" in caplog.text
+    found = read(table.assign(onset=origin), "stop", "event", since="onset", drop="seen")
+    assert_array_equal(found[["start", "stop"]], INTERVALS[["start", "stop"]])
+
+
 @pytest.mark.parametrize("target", ["days_to_death", "days_to_last_follow_up"])
 @pytest.mark.parametrize("na", [None, "[Not Available]"])
 def test_two_time_columns_are_refused(target, na):

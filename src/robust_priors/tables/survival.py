@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import InputError, argument, listing, notify
+from robust_priors._messages import InputError, argument, listing, notify, quietly
 from robust_priors._typing import Floats
 from robust_priors.tables import survival_layouts as layouts
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.durations import elapsed, holds_durations
 from robust_priors.tables.features import ColumnNames
 from robust_priors.tables.names import name_key
-from robust_priors.tables.numerals import bare, looks_numeric
 from robust_priors.tables.status_column import (
     StatusColumn,
     find_status,
@@ -22,7 +21,6 @@ from robust_priors.tables.status_column import (
     read_status_column,
 )
 from robust_priors.tables.subjects import may_name_subjects
-from robust_priors.tables.table import holds_numbers
 from robust_priors.tables.usable import ColumnUse, without_rows
 
 
@@ -125,7 +123,9 @@ def read_recording(
                 f"{argument('since')} counts the days between two columns of dates, but {name!r} "
                 "holds no dates."
             )
-    times = elapsed(cells, time, since)
+    # How the dates were read is said once, when the rows that stay are read.
+    with quietly():
+        times = elapsed(cells, time, since)
     too_early = f"is before its {since!r}" if since else "is negative, and so no time"
     cells.require(time, ~(times < 0), too_early)
     statuses = read_status_column(cells, status, stated.positive, stated.censored)
@@ -138,7 +138,8 @@ def read_recording(
     recording = Recording(time, statuses, entry, since, bool(since) or holds_durations(cells, time))
     entry, subject = _entry_and_subject(cells, recording, times, others, use)
     if entry:
-        entries = elapsed(cells, entry, since)
+        with quietly():
+            entries = elapsed(cells, entry, since)
         cells.require(entry, ~(entries < 0), too_early)
         cells.require(entry, ~(entries > times), f"is after its {time!r}, and so no entry")
         instant = pd.Series(entries == times, cells.table.cells.index)
@@ -152,14 +153,17 @@ def _entry_and_subject(
 ) -> tuple[str | None, str | None]:
     """Return the column of entry times, and the identifier within which its intervals chain."""
     find, stated = cells.table.find, recording.entry
+    found = {name: _as_time(cells, name, recording) for name in ([stated] if stated else others)}
     starts = {
         name: values
-        for name in ([stated] if stated else others)
-        if (stated or _is_like_the_time(cells, name, recording))
-        and layouts.lies_below(values := elapsed(cells, name, recording.since), times)
+        for name, values in found.items()
+        if values is not None and layouts.lies_below(values, times)
     }
     subjects = [find(use.groups)] if use.groups else []
-    subjects += [name for name in others if starts and may_name_subjects(cells, name)]
+    if starts or recording.since:
+        subjects += [name for name in others if may_name_subjects(cells, name)]
+    if recording.since and not stated:
+        layouts.report_restarted_clocks(cells, recording.since, recording.time, subjects)
     successions = {name: layouts.Successions(cells.column(name), times) for name in subjects}
     chains = (
         (name, subject)
@@ -195,18 +199,15 @@ def _entry_and_subject(
     return entry, subject
 
 
-def _is_like_the_time(cells: Cells, name: str, recording: Recording) -> bool:
-    """Tell a column that can be read as the time is."""
-    column = cells.column(name)
-    if holds_numbers(column):
-        # A flag lies below any time, whatever it is called.
-        values = column.to_numpy(dtype=float, na_value=np.nan)
-        is_flag = (values == 1).any() and not ((values != 0) & (values != 1))[values >= 0].any()
-        return not (is_flag or np.isinf(values).any())
-    if cells.kind(name) == "date":
-        return recording.since is not None
-    if cells.kind(name) == "number":
-        # Reading a column with stray words would raise, even if it is to be dropped.
-        text = cells.spellings(name).text
-        return bool((looks_numeric(bare(text)) | text.str.lower().isin(cells.missing)).all())
-    return recording.in_days and holds_durations(cells, name)
+def _as_time(cells: Cells, name: str, recording: Recording) -> Floats | None:
+    """Return a column as times, if it can be. A flaw in it is named where it is put to use."""
+    if cells.kind(name) == "text" and not recording.in_days:
+        return None
+    try:
+        with quietly():
+            values = elapsed(cells, name, recording.since)
+    except InputError:
+        return None
+    # A flag lies below any time, whatever it is called.
+    is_flag = (values == 1).any() and np.isin(values[values >= 0], [0, 1]).all()
+    return None if is_flag else values

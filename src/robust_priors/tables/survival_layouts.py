@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import InputError, notify
+from robust_priors._messages import InputError, argument, notify, quietly
 from robust_priors._typing import Flags, Floats
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.labels import answer_key
@@ -84,6 +84,19 @@ def check_times_are_kept(cells: Cells, time: str, status: str) -> None:
         + (where if partners else "Give each of them the time at which its follow-up ended")
         + "."
     )
+
+
+def report_restarted_clocks(cells: Cells, since: str, time: str, subjects: Sequence[str]) -> None:
+    """Say if the dates from which times count are those on which the earlier intervals ended."""
+    with quietly():
+        starts, ends = cells.dates(since).days, cells.dates(time).days
+    chained = (name for name in subjects if Successions(cells.column(name), ends).chain(starts))
+    if subject := next(chained, None):
+        notify(
+            f"The intervals from {since!r} to {time!r} chain within {subject!r}, so the clock "
+            f"starts anew with each. To keep it running, name each patient's first date in "
+            f"{argument('since')}, and say {argument('entry', since)}."
+        )
 
 
 def report_deaths_apart(cells: Cells, others: Sequence[str], censored: Flags) -> None:
