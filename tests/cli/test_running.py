@@ -12,6 +12,8 @@ import pandas as pd
 import pytest
 
 from robust_priors import PriorRegressor, save
+from robust_priors._messages import argument, as_flags
+from robust_priors._parallel import parallel_map
 from robust_priors.cli import main
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs limits and signals")
@@ -96,3 +98,10 @@ def test_what_is_read_only_is_refused_by_its_name(run, locked):
     assert "Cannot write out/model.json" in run(*FIT, "--out", "out/model.json", status=2).err
     assert Path("out/model.json").read_text() == "kept"
     Path(locked).chmod(0o755)
+
+
+@pytest.mark.parametrize("workers", ["threads", "processes"])
+def test_workers_name_flags_too(workers):
+    with as_flags({"t_r": "--t-r"}):
+        assert list(parallel_map(argument, ["t_r", "x"], 2, workers)) == ["--t-r", "x"]
+    assert list(parallel_map(argument, ["t_r"], 2, workers)) == ["t_r"]

@@ -230,14 +230,14 @@ def test_bids_in_python_tells_what_became_of_each_run(study, tmp_path):
 
 def test_bids_names_arguments_in_python_and_flags_in_the_command(run, study, tmp_path):
     raw, out = study[0], tmp_path / "out"
-    with pytest.raises(InputError, match="Give derivatives= "):
+    with pytest.raises(InputError, match="Give derivatives "):
         bids_betas(raw, out, derivatives=tmp_path)
     with pytest.raises(TypeError, match="Did you mean 'method'"):
         bids_betas(raw, out, methods="lsa")
     command = ["bids", raw, out, "participant"]
     assert "Give --derivatives " in run(*command, "--derivatives", tmp_path, status=2).err
     (raw / "derivatives/fmriprep/task-a_bold.json").write_text('{"RepetitionTime": 2000}')
-    assert {"Give t_r= " in reason for reason in bids_betas(raw, out).failed.values()} == {True}
+    assert {"Give t_r " in reason for reason in bids_betas(raw, out).failed.values()} == {True}
     assert "Give --t-r " in run(*command, status=1).err
 
 
