@@ -26,7 +26,11 @@ def unpenalised(**settings):
 def by_the_docstring(model, X, horizon, stratum=0, entry=0.0):
     eta, baseline = X @ np.array([model.coef_, *model.competing_coef_]).T, model.baseline_
     own = slice(*baseline.starts[stratum : stratum + 2])
-    jumps, survival, risk = np.diff(np.exp(baseline.log_hazards[:, own]), prepend=0), 1.0, 0.0
+    jumps, survival, risk = (
+        np.diff(np.exp(baseline.log_hazards[:, own]), prepend=0),
+        1.0,
+        0 * X[:, 0],
+    )
     for jump in jumps.T[(baseline.times[own] > entry) & (baseline.times[own] <= horizon)]:
         gain = np.exp(eta) * jump
         fall = survival * -np.expm1(-gain.sum(axis=1))
@@ -70,7 +74,7 @@ def test_incidences_and_survival_sum_to_one():
 
 
 @pytest.mark.parametrize(("n", "tolerance"), [(150, 1e-12), (4000, 1e-6)], ids=["steps", "blocks"])
-@pytest.mark.parametrize("entry", [0.0, 0.4])
+@pytest.mark.parametrize("entry", [0.0, 0.4, 1.5])
 def test_risks_follow_from_the_attributes(n, tolerance, entry):
     X, y = cohort(n)
     model, some = unpenalised().fit(X, y, strata=np.arange(n) % 2), 2 * X[:40]

@@ -18,7 +18,8 @@ NEW_X, NEW_Y = cohort(4000, seed=1)
 
 @pytest.fixture(scope="module")
 def model():
-    return PriorCox("zero", theta=0, event=1).fit(X, y)
+    """So many rows give nearly the true risks."""
+    return PriorCox("zero", theta=0, event=1).fit(*cohort(40_000))
 
 
 def test_the_metrics_are_those_of_the_true_risks(model):

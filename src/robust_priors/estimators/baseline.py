@@ -12,6 +12,8 @@ from robust_priors.losses.spans import keys
 # A stratum of more steps than this has them summed in blocks, over which no cause's cumulative
 # hazard grows by more than that share. Each row would otherwise have to visit every event.
 _MOST_EXACT_STEPS, _BLOCK_GROWTH = 1000, 0.015
+# After a late entry, no block is longer than this share of the steps since.
+_STRIDE_GROWTH = 0.02
 # Rows times blocks that are worked on at once, so that they stay in cache.
 _CHUNK_ENTRIES = 2**15
 # A cumulative hazard of e to this power leaves no survivor, and its square is still finite.
@@ -81,16 +83,19 @@ class Baseline:
         is_bound[ends] = True
         bounds, curves = np.flatnonzero(is_bound), _Curves.of(self)
         firsts = bounds.searchsorted(begins, side="right") - 1
-        counts = np.where(ends > begins[:, None], bounds.searchsorted(ends) - firsts[:, None], 0)
+        widths = bounds.searchsorted(ends.max(axis=1), side="right") - firsts
+        strides = np.empty(0, np.intp) if entry is None else self._strides()
         rates = np.exp(np.minimum(eta + curves.log_units[:, strata], _LARGEST_LOG_HAZARD))
-        risks, length = np.empty(times.shape), _CHUNK_ENTRIES // (counts.max() + 1) + 1
+        risks, length = np.empty(times.shape), _CHUNK_ENTRIES // (widths.max() + len(strides)) + 1
         for rows in (slice(start, start + length) for start in range(0, len(risks), length)):
-            places = bounds.take(
-                firsts[rows, None] + np.arange(counts[rows].max() + 1), mode="clip"
-            )
+            places = bounds.take(firsts[rows, None] + np.arange(widths[rows].max()), mode="clip")
+            if strides.size:
+                places = np.sort(np.hstack([places, begins[rows, None] + strides]), axis=1)
             places = places.clip(begins[rows, None], ends[rows].max(axis=1, keepdims=True))
             incidence = curves.incidence(rates[:, rows, None], places)
-            risks[rows] = np.take_along_axis(incidence, counts[rows], axis=1)
+            # Lifting each row above the one before lets a single search serve them all.
+            lifts = np.arange(len(places))[:, None] * len(is_bound)
+            risks[rows] = incidence.take((places + lifts).ravel().searchsorted(ends[rows] + lifts))
         return risks.clip(0, of_any_kind)
 
     @property
@@ -116,6 +121,15 @@ class Baseline:
             with np.errstate(all="ignore"):
                 logs = np.where(logs > before, logs + np.log(-np.expm1(before - logs)), -np.inf)
         return np.exp(np.minimum(eta[..., None] + logs, _LARGEST_LOG_HAZARD))
+
+    def _strides(self) -> Indices:
+        """Return the numbers of steps after a row's entry at which its blocks are cut further.
+
+        A row of high risk has its event soon after it enters, so its blocks must start small.
+        """
+        if (n_steps := np.diff(self.starts).max()) <= _MOST_EXACT_STEPS:
+            return np.empty(0, np.intp)
+        return np.unique(np.exp(np.arange(0, np.log(n_steps), _STRIDE_GROWTH)).astype(np.intp))
 
     def _block_bounds(self) -> Flags:
         """Mark the steps of `_padded` at which a block ends."""

@@ -84,7 +84,7 @@ class PriorCox(PriorModel):
         survival -= fall
 
     Without competing events the risk is `1 - exp(-exp(eta[0] + H[0, j]))` at the last such step.
-    With them, a stratum of over 1,000 steps is summed in blocks, to within about 1e-6.
+    With them, a stratum of over 1,000 steps is summed in blocks, to within 1e-5.
 
     Examples
     --------
