@@ -1,17 +1,20 @@
 """Earlier coefficients, from a saved model or from a published table."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from robust_priors._messages import InputError, listing
 from robust_priors.curves.earlier import EarlierCurves
 from robust_priors.tables.cells import Cells
+from robust_priors.tables.conventions import as_words
 from robust_priors.tables.encoding import Encoding
 from robust_priors.tables.labels import level_matcher
 from robust_priors.tables.published import Published, read_published
-from robust_priors.tables.reader import read_table
+from robust_priors.tables.reader import read_file
 from robust_priors.tables.target import Target
 
 
@@ -25,7 +28,7 @@ def read_prior_file(path: Path) -> Published:
     """Read a saved model or a table."""
     if is_model_file(path):
         return _from_model(path)
-    return read_published(Cells(read_table(path, ["name", "coef"])))
+    return read_published(Cells(read_file(path, ["name", "coef"], has_options=False)))
 
 
 def restated_score(score: Published, encoding: Encoding, target: Target) -> Published:
@@ -39,8 +42,19 @@ def restated_score(score: Published, encoding: Encoding, target: Target) -> Publ
         intercept=None if score.intercept is None else float(sign * (score.intercept + baseline)),
         se=encoding.features.restated("The prior", score.se, np.hypot)[0],
         classes=None,
+        survival=None,
         curves=score.curves and _signed(score.curves, sign),
     )
+
+
+def survival_record(model: Any) -> Mapping[str, Any] | None:
+    """Return how a model's follow-up was read. Python's arguments tell only its statuses."""
+    if model.encoding_ and model.encoding_.survival:
+        return model.encoding_.survival
+    if not hasattr(model, "event_") or (model.event_ == 1 and not model.competing_):
+        return None
+    censored, competing = as_words(model.censored_), as_words(model.competing_)
+    return {"event": str(model.event_), "censored": censored, "competing": competing}
 
 
 def _signed(earlier: EarlierCurves, sign: int) -> EarlierCurves:
@@ -82,5 +96,6 @@ def _from_model(path: Path) -> Published:
         classes=None if classes is None else list(map(str, classes)),
         family=family_of(model),
         roles=model.roles_,
+        survival=survival_record(model),
         curves=curves and EarlierCurves(curves, feature_names(model)),
     )

@@ -9,21 +9,20 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from robust_priors._messages import InputError, check_choice
+from robust_priors._messages import InputError, argument, check_choice, notify
 from robust_priors.tables.cells import Cells
 from robust_priors.tables.conventions import Conventions, as_words
 from robust_priors.tables.dates import as_times
 from robust_priors.tables.labels import level_matcher
 from robust_priors.tables.scales import off_the_scale
+from robust_priors.tables.subjects import subject_labels
+from robust_priors.tables.survival import SurvivalOptions, check_needs_event, read_recording
 from robust_priors.tables.table import Mark, holds_times
-from robust_priors.tables.target import doubt_about_order, read_events, read_target, with_order
+from robust_priors.tables.target import doubt_about_order, read_target, with_order
 from robust_priors.tables.usable import ColumnUse, usable_part
-from robust_priors.tables.voice import Voice
 
 # Floats hold every whole number below this one.
 _EXACT_WHOLE = 2.0**53
-
-_notices = logging.getLogger(__name__)
 
 
 def read_table(
@@ -42,6 +41,9 @@ def read_table(
     positive: Any = None,
     order: Sequence[Any] | None = None,
     event: str | None = None,
+    entry: str | None = None,
+    since: str | None = None,
+    censored: Any = None,
     strata: str | None = None,
     offset: str | None = None,
     exposure: str | None = None,
@@ -76,11 +78,21 @@ def read_table(
         Whether empty predictor cells stay, for a model with `missing="impute"`, lose their rows, or
         are refused.
     positive : optional
-        The class of the target, or the value of `event`, that becomes 1. All others become 0.
+        The class of the target that becomes 1, while all others become 0. Or the value of `event`
+        that is the event of interest.
     order : list, optional
         The classes of an ordinal target, from lowest to highest.
-    event, strata, offset, exposure : str, optional
-        Columns with these roles. Rows without them are dropped, and `event` becomes 1 or 0.
+    event : str, optional
+        The column that says how the follow-up ended, whose time is the target. It becomes 1 or 0.
+        If other events compete, each event keeps its value, and censoring is 0 or "censored".
+    entry : str, optional
+        The column of times after which rows are at risk. One that the table shows is found unasked.
+    since : str, optional
+        If the target is a date, the column of dates to count days from. It is not returned.
+    censored : value or list, optional
+        The values of `event` that are no event. By default 0, or words such as "alive".
+    strata, offset, exposure : str, optional
+        Columns with these roles. Rows without them, or without a part of the outcome, are dropped.
     sample_weight, groups : str, optional
         Columns with these roles, which stay whatever they look like.
 
@@ -110,8 +122,8 @@ def read_table(
     """
     check_choice("missing", missing, ["impute", "drop", "error"])
     _check_outcome(target, event, positive, order)
+    check_needs_event(event, entry=entry, since=since, censored=censored)
     stated = Conventions(
-        voice=Voice.KEYWORDS,
         encoding=encoding,
         decimal=decimal,
         day_first=day_first,
@@ -121,27 +133,35 @@ def read_table(
     )
     use = ColumnUse(
         target=target,
-        required=list(filter(None, [event, strata, offset, exposure])),
+        required=list(filter(None, [strata, offset, exposure])),
         sample_weight=sample_weight,
         groups=groups,
         drop=as_words(drop),
         keep=[*as_words(keep), *stated.categorical],
         missing=missing,
     )
-    roles = list(filter(None, [target, *use.required, sample_weight, groups]))
+    roles = list(filter(None, [target, event, *use.required, sample_weight, groups]))
     cells = stated.read(Path(path).expanduser(), roles or [*use.drop, *use.keep])
+    label, recording = None if positive is None else str(positive), None
+    if event:
+        options = SurvivalOptions(
+            event=event, entry=entry, since=since, positive=label, censored=as_words(censored)
+        )
+        cells, recording, use = read_recording(cells, options, use)
     cells, predictors, subject = usable_part(cells, use)
 
-    find, label = cells.table.find, None if positive is None else str(positive)
+    find = cells.table.find
     given: dict[str, Any] = {}
-    if event:
-        given[find(event)] = read_events(cells, find(event), label).astype(int)
+    if recording:
+        statuses = recording.statuses
+        given = recording.times(cells) | {statuses.column: statuses.plain_values(cells)}
+        notify(" ".join(recording.sentences), logging.INFO)
     elif target:
         given[find(target)] = _target(cells, find(target), label, as_words(order))
     if subject and groups:
         cells.require(subject, ~cells.gaps(subject).to_numpy(), "names no group")
-        given[subject] = _subjects(cells, subject)
-    shown = {*predictors, *map(find, roles)}
+        given[subject] = subject_labels(cells, subject)
+    shown = {*predictors, *map(find, roles), *given}
     columns = {
         name: given[name] if name in given else _values(cells, name)
         for name in cells.table.cells.columns
@@ -155,8 +175,10 @@ def _check_outcome(target: Any, event: str | None, positive: Any, order: Any) ->
         raise InputError(f"target names one column, not {target!r}. Name a status in event.")
     if order is not None and (event or positive is not None):
         raise InputError("order is for an ordinal target, which takes no event or positive.")
-    if not (target or event) and (order is not None or positive is not None):
-        raise InputError("order and positive describe the target. Name its column in target.")
+    if not target and (event or order is not None or positive is not None):
+        raise InputError(
+            "event, order and positive describe the target. Name its column in target."
+        )
 
 
 def _values(cells: Cells, name: str) -> Any:
@@ -192,15 +214,14 @@ def _target(cells: Cells, name: str, positive: str | None, order: Sequence[str])
         ranked = with_order(cells, read_target(cells, name, classify=True, positive=None), order)
         return pd.Categorical.from_codes(ranked.values, ranked.classes, ordered=True)
     if doubt := doubt_about_order(cells, name):
-        _notices.warning("%s", doubt)
+        notify(doubt)
     values = _values(cells, name)
     classes = cells.in_code_order(name, values.unique()) if cells.kind(name) == "text" else []
     if len(classes) == 2 and classes != sorted(classes):
-        _notices.warning(
-            "A classifier sorts its classes, so its coefficients will be for %r, where the "
-            "command's are for %r. To model the latter, say %s.",
-            *classes,
-            Voice.KEYWORDS.option("positive", classes[1]),
+        notify(
+            f"A classifier sorts its classes, so its coefficients will be for {classes[0]!r}, "
+            f"where the command's are for {classes[1]!r}. To model the latter, say "
+            f"{argument('positive', classes[1])}."
         )
     return values
 
@@ -209,21 +230,8 @@ def _index(cells: Cells, subject: str | None) -> pd.Index:
     """Hold a subject's identifier in the index, where no estimator takes it for a predictor."""
     if subject is None:
         return pd.RangeIndex(len(cells.table.cells))
-    _notices.warning(
-        "Column %r looks like an identifier, and became the index. To hold each one's rows out "
-        "together, fit with groups=X.index, or say %s both here and to fit.",
-        subject,
-        Voice.KEYWORDS.option("groups", subject),
+    notify(
+        f"Column {subject!r} looks like an identifier, and became the index. To hold each one's "
+        f"rows out together, fit with {argument('groups', subject)}."
     )
-    return pd.Index(_subjects(cells, subject), name=subject)
-
-
-def _subjects(cells: Cells, name: str) -> Any:
-    """Return each row's subject. A row without one is a subject of its own, as in the command."""
-    labels, gaps = cells.labels(name), cells.gaps(name)
-    if cells.kind(name) == "number" and not gaps.any():
-        # Codes such as 1.1 and 1.10, or of twenty digits, would fall together as numbers.
-        numbers = _values(cells, name)
-        if len(np.unique(numbers)) == labels.nunique():
-            return numbers
-    return np.where(gaps, "row " + labels.index.astype(str), labels.astype(object))
+    return pd.Index(subject_labels(cells, subject), name=subject)

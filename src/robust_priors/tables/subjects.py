@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from robust_priors.tables.cells import Cells
+from robust_priors.tables.table import holds_numbers
 
 # Below this many rows, a real category may well differ in every row.
 _FEWEST_ROWS_OF_AN_IDENTIFIER = 8
@@ -62,6 +66,23 @@ def subject_columns(cells: Cells, names: Sequence[str], target: str | None) -> l
     ranked = sorted(found, key=found.__getitem__, reverse=True)
     # Beside the subject's own column, another such as a hospital's is an ordinary predictor.
     return ranked[:1] + [name for name in ranked[1:] if found[name][0]]
+
+
+def may_name_subjects(cells: Cells, name: str) -> bool:
+    """Tell a column that could be an identifier: it is named as one, holds text or comes first."""
+    named = _SUBJECT_NAME.fullmatch(name) or _ID_NAME.search(name) or _SERIAL_NAME.search(name)
+    values = cells.column(name)
+    suspect = named or values.dtype == "category" or name in cells.table.cells.columns[:2]
+    return bool(suspect) and _is_whole(values) and values.nunique() >= _FEWEST_SUBJECTS
+
+
+def subject_labels(cells: Cells, name: str) -> NDArray[Any]:
+    """Return each row's subject. A row without one is a subject of its own."""
+    column = cells.column(name)
+    if holds_numbers(column) and column.notna().all():
+        return column.to_numpy()
+    labels = cells.labels(name)
+    return np.where(labels.isna(), "(row " + labels.index.astype(str) + ")", labels.astype(object))
 
 
 def _fixes(values: pd.Series, target: pd.Series) -> bool:

@@ -1,6 +1,5 @@
 """A table's target column: a quantity to regress on, or classes."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from robust_priors._messages import InputError, listing, suggestion
-from robust_priors._typing import Floats, Indices
+from robust_priors._messages import InputError, argument, listing, notify, suggestion
+from robust_priors._typing import Indices
 from robust_priors.tables.cells import Cells
-from robust_priors.tables.labels import answer_key, level_matcher, report_lone_labels
+from robust_priors.tables.durations import dates_for_times
+from robust_priors.tables.labels import level_matcher, report_lone_labels
 from robust_priors.tables.scales import off_the_scale
 
 MAX_CLASSES = 100
@@ -20,10 +20,10 @@ MAX_CLASSES = 100
 
 @dataclass(frozen=True)
 class Target:
-    """The target's values: numbers, positions in `classes`, or times beside events."""
+    """The target's values: numbers, positions in `classes`, or a table of follow-up."""
 
     name: str
-    values: NDArray[Any]
+    values: Any
     classes: NDArray[Any] | None = None  # with two, the positive one is second
     family: str | None = None  # unless it is the default for such values
 
@@ -31,13 +31,15 @@ class Target:
 def read_target(cells: Cells, name: str, *, classify: bool | None, positive: str | None) -> Target:
     """Interpret a column without empty cells. Text, or two distinct values, make classes."""
     kind = cells.kind(name)
+    if kind == "date" and not classify and positive is None:
+        raise InputError(dates_for_times(name))
     if classify is None:
         classify = (
             kind in {"text", "boolean"} or positive is not None or _has_two_values(cells, name)
         )
     if not classify:
         if positive is not None:
-            option = cells.table.voice.option("positive")
+            option = argument("positive")
             raise InputError(f"{option} names a class, but this is a regression.")
         return Target(name, cells.numbers(name))
 
@@ -53,39 +55,10 @@ def read_target(cells: Cells, name: str, *, classify: bool | None, positive: str
     return _with_positive(Target(name, codes, classes), classes, positive)
 
 
-def read_events(cells: Cells, name: str, positive: str | None) -> Floats:
-    """Return 1 for an event and 0 for none. Any other codes but yes and no need `positive`."""
-    codes, labels = cells.labels(name).factorize()
-    if positive is not None:
-        chosen = level_matcher(list(labels))(cells.codes(name).get(positive, positive))
-        if chosen is None:
-            raise InputError(
-                f"{name!r} has no {positive!r}, and so no event. {suggestion(positive, labels)}"
-            )
-        return 1.0 * (codes == chosen)
-    option = cells.table.voice.option("positive")
-    keys = np.array([answer_key(label) for label in labels])
-    if not set(keys) <= {"0", "1", "no", "yes"}:
-        raise InputError(
-            f"{name!r} holds {listing(sorted(labels))}. Name the value that marks an event with "
-            f"{option}; all others are taken as censored."
-        )
-    events = np.isin(keys, ["1", "yes"])
-    if not events.any():
-        raise InputError(f"{name!r} marks no event: every row is censored.")
-    if "cens" in name.lower():
-        raise InputError(
-            f"{name!r} may mark the censored rows rather than the events. Name the value that "
-            f"marks an event with {option}."
-        )
-    return 1.0 * events[codes]
-
-
 def with_order(cells: Cells, target: Target, order: Sequence[str] | None) -> Target:
     """Put the classes in the given order. Numbers and labelled codes have one of their own."""
     classes, name = np.asarray(target.classes), target.name
-    voice = cells.table.voice
-    option = voice.option("order")
+    option = argument("order")
     if not order:
         if cells.kind(name) == "text" and not cells.codes(name):
             raise InputError(
@@ -102,15 +75,13 @@ def with_order(cells: Cells, target: Target, order: Sequence[str] | None) -> Tar
     if lacking := [str(label) for position, label in enumerate(classes) if position not in ranking]:
         raise InputError(
             f"{option} leaves out {listing(lacking)}, which {name!r} holds. List every grade, and "
-            f"name any other answer in {voice.option('na')}."
+            f"name any other answer in {argument('na')}."
         )
     if len(ranking) > len(classes):
         raise InputError(f"{option} names a class of {name!r} twice.")
     if None in found:
         absent = [label for label, position in zip(order, found, strict=True) if position is None]
-        logging.getLogger(__name__).warning(
-            "No row of %r is %s, so the model lacks it.", name, listing(absent)
-        )
+        notify(f"No row of {name!r} is {listing(absent)}, so the model lacks it.")
     return Target(name, np.argsort(ranking)[target.values], classes[ranking])
 
 
@@ -118,12 +89,11 @@ def doubt_about_order(cells: Cells, name: str) -> str | None:
     """Ask about any labelled codes that would be taken for the highest or lowest grade."""
     if not (doubted := off_the_scale(cells, name)):
         return None
-    voice = cells.table.voice
     shown = listing((f"{code} ({label})" for code, label in doubted.items()), quoted=False)
     return (
         f"{name!r} holds {shown}, which may be no grade of its scale. To drop those rows, say "
-        f"{voice.option('na', [f'{name}={code}' for code in doubted])}. To keep them, list all the "
-        f"classes in {voice.option('order')}, from lowest up."
+        f"{argument('na', [f'{name}={code}' for code in doubted])}. To keep them, list all the "
+        f"classes in {argument('order')}, from lowest up."
     )
 
 
