@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax
 
-from robust_priors.losses import LateCox
+from robust_priors.losses import LateCox, spans
 from robust_priors.outcomes.concordance import concordance
 from robust_priors.outcomes.hazards import Moments
 
@@ -20,7 +20,8 @@ def rows(n, seed):
 @pytest.mark.parametrize("efron", [True, False])
 @pytest.mark.parametrize("spread", [1, 60], ids=["subtracted", "by the tree"])
 @pytest.mark.parametrize("n", [7, 64, 90])
-def test_no_digit_is_lost_to_the_rows_that_have_left(n, spread, efron):
+def test_no_digit_is_lost_to_the_rows_that_have_left(n, spread, efron, monkeypatch):
+    monkeypatch.setattr(spans, "_MOST_MARKED", 100)
     rng, entry, time, event, weights, strata = rows(n, n)
     eta, direction = spread * rng.uniform(-1, 1, n), rng.standard_normal(n)
     gradient, hessian, jumps = -weights * event, np.zeros((n, n)), {}

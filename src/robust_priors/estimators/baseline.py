@@ -12,8 +12,6 @@ from robust_priors.losses.spans import keys
 # A stratum of more steps than this has them summed in blocks, over which no cause's cumulative
 # hazard grows by more than that share. Each row would otherwise have to visit every event.
 _MOST_EXACT_STEPS, _BLOCK_GROWTH = 1000, 0.015
-# After a late entry, no block is longer than this share of the steps since.
-_STRIDE_GROWTH = 0.02
 # Rows times blocks that are worked on at once, so that they stay in cache.
 _CHUNK_ENTRIES = 2**15
 # A cumulative hazard of e to this power leaves no survivor, and its square is still finite.
@@ -125,11 +123,11 @@ class Baseline:
     def _strides(self) -> Indices:
         """Return the numbers of steps after a row's entry at which its blocks are cut further.
 
-        A row of high risk has its event soon after it enters, so its blocks must start small.
+        A row of high risk has its event soon after it enters, so blocks grow with the steps since.
         """
         if (n_steps := np.diff(self.starts).max()) <= _MOST_EXACT_STEPS:
             return np.empty(0, np.intp)
-        return np.unique(np.exp(np.arange(0, np.log(n_steps), _STRIDE_GROWTH)).astype(np.intp))
+        return np.unique(np.exp(np.arange(0, np.log(n_steps), _BLOCK_GROWTH)).astype(np.intp))
 
     def _block_bounds(self) -> Flags:
         """Mark the steps of `_padded` at which a block ends."""

@@ -257,9 +257,13 @@ class Cox(Loss):
         ends = sets.starts[1:][sets.first_events < sets.starts[1:]] - 1
         if sets.entry is not None or sets.restarts[1:].any():
             logs = (eta + np.log(self.weights)).reshape(-1, eta.shape[-1])
-            units = self.stratum_maxima(logs) - _SAFE_RANGE
-            totals = self.spans().totals(np.exp(np.maximum(logs - units, -_SAFE_RANGE)))
-            return (np.log(totals) + units[:, sets.order[ends]]).reshape(*eta.shape[:-1], -1)
+            maxima = self.stratum_maxima(logs)
+            # The largest risk is put high in the range of floats, to leave room for the least.
+            logs -= maxima
+            logs += _SAFE_RANGE / 2
+            risks = np.exp(np.maximum(logs, -_SAFE_RANGE, out=logs), out=logs)
+            sums = np.log(self.spans().totals(risks)) - _SAFE_RANGE / 2
+            return (sums + maxima[:, sets.order[ends]]).reshape(*eta.shape[:-1], -1)
         # No row ever leaves, so a running sum has all its digits.
         logs = eta[..., sets.order] + np.log(self.weights[sets.order])
         top = logs.max(axis=-1, keepdims=True)

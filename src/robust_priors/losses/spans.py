@@ -14,6 +14,8 @@ from robust_priors._typing import Flags, Floats, Indices
 
 # A difference that is at least this share of what was subtracted keeps seven digits or more.
 _LEAST_SHARE = 1e-9
+# Up to this many rows times steps, a matrix product is quicker than running sums.
+_MOST_MARKED = 2**15
 
 
 class Spans(NamedTuple):
@@ -26,6 +28,9 @@ class Spans(NamedTuple):
 
     def totals(self, values: Floats) -> Floats:
         """Sum positive `values` (sums, rows) over each step's risk set: (sums, steps)."""
+        if len(self.first) * len(self.counts) <= _MOST_MARKED:
+            steps = np.arange(len(self.counts))
+            return values @ ((self.first[:, None] <= steps) & (steps < self.stop[:, None]))
         left = self._running(values, self.stop)
         totals = self._running(values, self.first) - left
         if (lost := (totals < _LEAST_SHARE * left).any(axis=1)).any():
