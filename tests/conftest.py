@@ -3,6 +3,8 @@ from pathlib import Path
 
 # Read when SciPy is first imported; without it scikit-learn skips its array API checks.
 os.environ["SCIPY_ARRAY_API"] = "1"
+# Starting a process for each core would outlast the small runs here. Tests of that ask for two.
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 
 import matplotlib
 import pytest

@@ -15,6 +15,8 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import SelectFromModel
 from sklearn.inspection import partial_dependence
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import robust_priors as rp
 from robust_priors import InputError, PriorClassifier, PriorCox, PriorRegressor
@@ -138,6 +140,37 @@ def test_a_tool_takes_no_other_column_in_the_place_of_a_lacking_one(caplog):
     found = rp.hold_out(model, fewer.assign(y=Y), Y).metrics
     assert "lacks the model's 'a'" in caplog.text
     assert_allclose(found, rp.hold_out(PriorRegressor("zero", theta=1), fewer, Y).metrics)
+
+
+def test_a_pipeline_hands_on_the_roles_of_its_last_step():
+    table, model = X.assign(site=np.arange(120) % 6, o=X["b"] ** 2), PriorRegressor("zero", theta=1)
+    roles = {"priorregressor__groups": "site", "priorregressor__offset": "o"}
+    pipeline = make_pipeline(FunctionTransformer(), model).fit(table, Y, **roles)
+    found, expected = rp.hold_out(pipeline, table, Y), rp.hold_out(model, table, Y)
+    assert_allclose(found.metrics, expected.metrics)
+    assert_allclose(found.by_group, expected.by_group)
+
+
+def test_a_predictor_is_not_taken_for_a_role_that_is_spelled_like_it():
+    model = PriorRegressor("zero", theta=1).fit(X.assign(B=SITE), Y, groups="B")
+    again = clone(model).fit(X, Y)
+    assert not again.roles_
+    assert list(again.feature_names_in_) == ["a", "b", "c"]
+
+
+def test_groups_may_mix_numbers_and_words():
+    groups = np.array([1, "a", "b"] * 40, object)
+    found, expected = (PriorRegressor().fit(X, Y, groups=g) for g in (groups, groups.astype(str)))
+    assert_allclose(found.coef_, expected.coef_)
+
+
+def test_strata_may_be_dates():
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(SITE, "D")
+    found, expected = (
+        PriorCox("zero", theta=1).fit(table, TIMES, strata="s").predict_survival(table, [0.1])
+        for table in (X.assign(s=days), X.assign(s=SITE))
+    )
+    assert_allclose(found, expected)
 
 
 def test_a_fit_that_fails_leaves_the_model_as_it_was():

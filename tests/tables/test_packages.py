@@ -76,6 +76,16 @@ def test_durations_count_days(write, display, an_hour):
     assert_allclose(durations, [0.25, 1.25, 10, np.nan])
 
 
+def test_a_model_of_spelled_times_of_day_predicts_stored_ones(run):
+    hours = np.tile([8, 12, 16, 20], 10)
+    table = pd.DataFrame({"x": [f"{hour:02}:00:00" for hour in hours], "y": np.sin(hours)})
+    table.to_csv("spelled.csv", index=False)
+    SAV(table.assign(x=3600.0 * hours), "stored.sav", variable_format={"x": "TIME8"})
+    run("fit", "spelled.csv", "--target", "y", "--task", "regression", "--out", "model.json")
+    expected = run("predict", "model.json", "spelled.csv").out
+    assert run("predict", "model.json", "stored.sav").out == expected
+
+
 def test_numbers_under_a_dates_format_by_mistake_stay_numbers():
     assert_array_equal(stored(DTA, "%td", [2e12, 3e12]), [2e12, 3e12, np.nan])
 

@@ -24,7 +24,7 @@ def compare(
     repeats: int = 100,
     out: Path | None = None,
     report: Path | None = None,
-    n_jobs: int | None = None,
+    n_jobs: int = -1,
     random_state: Seed = 0,
     reading: Reading = Reading(),
 ) -> None:
@@ -47,7 +47,7 @@ def compare(
     report
         Write an HTML page with the learning curves.
     n_jobs
-        Processes for the repeats.
+        Processes for the repeats; -1 is one for each core.
     random_state
         Seeds the splits.
     """

@@ -115,12 +115,12 @@ def table_data(
 
 def read_roles(cells: Cells, question: Question, others: Mapping[str, str | None]) -> "Roles":
     """Read the columns that flags give roles to, and any of `others` that the table has."""
-    from robust_priors.estimators.roles import Roles, role_columns
+    from robust_priors.estimators.roles import Memory, Roles, role_columns
 
     given = {
         role: cells.table.find(name) for role in ROLE_FLAGS if (name := getattr(question, role))
     }
-    columns = role_columns(list(cells.table.cells.columns), given, others)
+    columns = role_columns(list(cells.table.cells.columns), given, Memory(others))
     if name := given.get("groups"):
         cells.require(name, cells.labels(name).notna().to_numpy(), "names no group")
     roles = Roles.in_cells(cells, columns)._replace(weight_kind=question.weight_kind)

@@ -78,17 +78,15 @@ def predictor_columns(
     X: pd.DataFrame, roles: Mapping[str, str | None], memory: Memory, model: Any
 ) -> pd.DataFrame:
     """Return the columns that a fitted `model` has. Without any, all that have no other role."""
-    find, own = (
-        ColumnNames(list(map(str, X.columns))).position,
-        getattr(model, "feature_names_in_", ()),
-    )
+    header = list(map(str, X.columns))
+    find, own = ColumnNames(header).position, getattr(model, "feature_names_in_", ())
     kept = [position for position in map(find, own) if position is not None]
     if kept and len(kept) < len(own):
         notify(f"X lacks the model's {listing([name for name in own if find(name) is None])}.")
     if not kept:
         aside = {
             *roles.values(),
-            *memory.roles.values(),
+            *memory.columns_in(header).values(),
             memory.encoding and memory.encoding.target,
         }
         kept = list({*range(X.shape[1])} - {find(name) for name in aside if isinstance(name, str)})

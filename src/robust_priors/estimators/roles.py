@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.pipeline import Pipeline
 
 from robust_priors._messages import InputError, argument, check_choice, in_command, notify
 from robust_priors._typing import Floats
@@ -40,16 +41,30 @@ class Memory(NamedTuple):
     encoding: Encoding | None = None
     classes: NDArray[Any] | None = None  # in the order that the coefficients speak of
     are_grades: bool = False
+    predictors: Collection[str] = ()
+
+    def columns_in(self, header: list[str]) -> dict[str, str]:
+        """Return each role's column as a table spells it, unless that is a predictor's name."""
+        free = [
+            name for name in header if name not in self.predictors or name in self.roles.values()
+        ]
+        find = ColumnNames(free).position
+        found = {role: find(column) for role, column in self.roles.items() if column}
+        return {role: free[position] for role, position in found.items() if position is not None}
 
 
 def memory_of(model: Any) -> Memory:
     """Return what a model remembers. Those of other libraries remember nothing."""
+    if isinstance(model, Pipeline):
+        # The rest is of the columns as the earlier steps leave them.
+        return Memory(memory_of(model[-1]).roles)
     known = getattr(model, "__dict__", {})
     if "roles_" not in known:
         return known.get("_inherited", Memory())
     order = known.get("order_")
     classes = known.get("classes_") if order is None else order
-    return Memory(known["roles_"], known["encoding_"], classes, order is not None)
+    predictors = known.get("feature_names_in_", ())
+    return Memory(known["roles_"], known["encoding_"], classes, order is not None, predictors)
 
 
 class Roles(NamedTuple):
@@ -77,7 +92,8 @@ class Roles(NamedTuple):
         if indexed := [name for name in X.index.names if isinstance(name, str) and name not in X]:
             X = X.reset_index(indexed)
         header = list(map(str, X.columns))
-        names = role_columns(header, given, {r: c for r, c in memory.roles.items() if r in wanted})
+        found = role_columns(header, given, memory)
+        names = {role: name for role, name in found.items() if role in wanted or role in given}
         values = {role: value for role, value in given.items() if role not in names}
         columns: dict[str, str | None] = {**dict.fromkeys(values), **names}
         # Labels keep their own type, so that a column and its array make the same folds.
@@ -129,9 +145,7 @@ class Roles(NamedTuple):
             raise InputError(f"This model was fitted with {noun}{where}, so it needs {remedy}.")
 
 
-def role_columns(
-    header: list[str], given: Mapping[str, Any], remembered: Mapping[str, str | None]
-) -> dict[str, str]:
+def role_columns(header: list[str], given: Mapping[str, Any], memory: Memory) -> dict[str, str]:
     """Return each role's column as a table spells it: the `given` one, or else the remembered."""
     names = {
         role: match_name(value, header, f"{argument(role)} names a column, but the table has no")
@@ -140,11 +154,7 @@ def role_columns(
     }
     # A given offset or exposure stands for the whole of the remembered one.
     settled = {*given, *(OFFSETS if given.keys() & OFFSETS else ())}
-    find = ColumnNames(header).position
-    for role, column in remembered.items():
-        if column and role not in settled and (position := find(column)) is not None:
-            names[role] = header[position]
-    return names
+    return names | {r: name for r, name in memory.columns_in(header).items() if r not in settled}
 
 
 def checked_weights(sample_weight: Any, n_rows: int, *, counts: bool = False) -> Floats:
@@ -187,4 +197,6 @@ def checked_groups(groups: Any, n_rows: int) -> NDArray[Any]:
         raise InputError(f"X has {n_rows} rows, but groups has {len(labels)}.")
     if (gaps := pd.isna(labels)).any():
         raise InputError(f"groups names no group in row {np.argwhere(gaps)[0, 0]}.")
-    return labels
+    # Numbers and words cannot be sorted together.
+    is_mixed = pd.api.types.infer_dtype(labels.ravel()) in {"mixed", "mixed-integer"}
+    return labels.astype(str) if is_mixed else labels

@@ -181,7 +181,7 @@ def _forms(
         stated = {role: value for role, value in given.items() if value is not None}
         stated.pop("weight_kind")
         for model in models.values():
-            given = given | role_columns(list(map(str, X)), stated, memory_of(model).roles)
+            given = given | role_columns(list(map(str, X)), stated, memory_of(model))
     elif paired and issparse(X):
         X = X.toarray()
     forms: list[tuple[Any, Data, dict[str, Any]]] = []

@@ -1,5 +1,6 @@
 """How a table becomes a model's numbers: learned at fit, saved, and repeated at predict."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -137,6 +138,9 @@ def _fill_levels(indicators: Floats, cells: Cells, name: str, column: Column, un
     spellings, levels, match = cells.spellings(name), column.levels, level_matcher(column.levels)
     # One table may hold the value labels, and the other their codes.
     twins = {label: code for code, label in cells.codes(name).items()} | dict(column.codes or {})
+    # One may spell the times of day that the other counts in days.
+    clocks = [level for level in levels if re.fullmatch(r"\d+:\d\d:\d\d(\.\d+)?", level)]
+    twins |= {str(pd.Timedelta(clock).total_seconds() / 86_400): clock for clock in clocks}
     twins = {number_key(spelling): twin for spelling, twin in twins.items()}
     found = [
         match(twins.get(number_key(s), s)) if match(s) is None else match(s) for s in spellings.text
