@@ -66,7 +66,7 @@ def total_deviance(loss, eta):
     if not isinstance(loss, losses.Ordinal):
         return loss.deviance(eta) @ loss.weights
     rows = np.arange(len(loss.weights))
-    return loss.held_out_deviance(eta, rows, rows, nuisance(loss, eta))
+    return loss.held_out_deviance(eta, rows, rows, loss, nuisance(loss, eta)) @ loss.weights
 
 
 def ternary(n=50, p=6, seed=0):

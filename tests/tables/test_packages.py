@@ -81,7 +81,7 @@ def test_a_model_of_spelled_times_of_day_predicts_stored_ones(run):
     table = pd.DataFrame({"x": [f"{hour:02}:00:00" for hour in hours], "y": np.sin(hours)})
     table.to_csv("spelled.csv", index=False)
     SAV(table.assign(x=3600.0 * hours), "stored.sav", variable_format={"x": "TIME8"})
-    run("fit", "spelled.csv", "--target", "y", "--task", "regression", "--out", "model.json")
+    run("fit", "spelled.csv", "--target", "y", "--family", "gaussian", "--out", "model.json")
     expected = run("predict", "model.json", "spelled.csv").out
     assert run("predict", "model.json", "stored.sav").out == expected
 

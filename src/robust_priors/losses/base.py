@@ -125,11 +125,12 @@ class Loss(_Responses):
         return 0
 
     def held_out_deviance(
-        self, eta: Floats, train: Indices, test: Indices, nuisance: Floats
+        self, eta: Floats, train: Indices, test: Indices, trained: Self, nuisance: Floats
     ) -> Floats:
-        """Return the weighted sum (candidates,) over the rows `test`, where rows are coupled.
+        """Return `deviance` for the rows `test`, where rows are coupled.
 
-        `eta` (candidates, predictors, rows) covers all rows. `nuisance` was fitted to `train`.
+        `eta` (candidates, predictors, rows) covers all rows. `trained` is the loss of the rows
+        `train`, and `nuisance` was fitted to those.
         """
         raise NotImplementedError
 

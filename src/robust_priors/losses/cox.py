@@ -120,21 +120,21 @@ class Cox(Loss):
         return deviance
 
     def held_out_deviance(
-        self, eta: Floats, train: Indices, test: Indices, nuisance: Floats
+        self, eta: Floats, train: Indices, test: Indices, trained: Self, nuisance: Floats
     ) -> Floats:
         """Return what the held-out rows add to the training rows' deviance.
 
-        A few rows alone would have hardly any risk sets (Verweij and van Houwelingen 1993).
+        A few rows alone would have hardly any risk sets (Verweij and van Houwelingen 1993). Each
+        has its own part, and an even share of what they all add to the training rows' parts.
         """
-        joined, alone = self, self.take(train)
         if len(train) + len(test) < len(self.weights):
-            joined = self.take(both := np.union1d(train, test))
-            return joined.held_out_deviance(
-                eta[..., both], both.searchsorted(train), both.searchsorted(test), nuisance
+            both = np.union1d(train, test)
+            return self.take(both).held_out_deviance(
+                eta[..., both], both.searchsorted(train), both.searchsorted(test), trained, nuisance
             )
-        return (
-            joined.deviance(eta) @ joined.weights - alone.deviance(eta[..., train]) @ alone.weights
-        )
+        joined = self.deviance(eta)
+        added = (joined[:, train] - trained.deviance(eta[..., train])) @ trained.weights
+        return joined[:, test] + added[:, None] / self.weights[test].sum()
 
     def log_jumps(self, eta: Floats) -> tuple[Indices, Floats, Floats]:
         """Return the stratum, time and log size of each jump of the baseline hazard.

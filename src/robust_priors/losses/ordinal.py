@@ -56,14 +56,14 @@ class Ordinal(Loss):
         return len(self.extras) - 1
 
     def held_out_deviance(
-        self, eta: Floats, train: Indices, test: Indices, nuisance: Floats
+        self, eta: Floats, train: Indices, test: Indices, trained: Self, nuisance: Floats
     ) -> Floats:
         # A class that the training rows lack is scored as the next one that they have.
         present = np.unique(self.y[0, train])
         classes = np.minimum(present.searchsorted(self.y[0, test]), len(present) - 1)
         edges = np.pad(nuisance, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
         chances = _log_chance(edges[:, classes], edges[:, classes + 1], eta[:, 0, test])
-        return -2 * chances @ self.weights[test]
+        return -2 * chances
 
     def differentiate(self, rows: slice, eta: Floats, gradient: Floats, curvature: Floats) -> None:
         last, thresholds, step = len(self.extras) - 1, curvature[_THRESHOLDS], curvature[_STEP]

@@ -1,6 +1,5 @@
 """Reading y as times and statuses, and telling which status is the event."""
 
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +10,8 @@ from robust_priors._typing import Floats, Indices
 from robust_priors.outcomes.inputs import check_length, checked_numbers, in_days
 from robust_priors.tables.frames import as_pandas, is_frame
 from robust_priors.tables.labels import label_key, level_matcher
+from robust_priors.tables.status_column import says_no_event, speaks_of_censoring
 
-_NO_EVENT = frozenset(
-    {"0", "no", "none", "no event", "event free", "event-free", "alive", "living", "survived"}
-    | {"censored", "censor", "cens", "lost", "lost to follow-up", "lost to follow up"}
-)
 # A column of more values than this holds times or measurements.
 _MOST_STATUSES = 20
 _LAYOUT = "y must have two columns, the time and the status, or three: entry, time and status"
@@ -111,7 +107,8 @@ def _meanings(values: list[Any], event: Any, censored: Any, earlier: Statuses | 
         )
     if censored is None:
         known = _among(earlier.censored if earlier else (), values)
-        none = [v for v in values if (label_key(v) in _NO_EVENT or v in known) and v not in events]
+        plain = [v for v in values if label_key(v) in {"0", "no"} or says_no_event(v)]
+        none = [v for v in values if (v in plain or v in known) and v not in events]
     else:
         none = _among([censored] if np.ndim(censored) == 0 else censored, values)
         if events and events[0] in none:
@@ -142,7 +139,7 @@ def _meanings(values: list[Any], event: Any, censored: Any, earlier: Statuses | 
 def _check_name(name: str, values: list[Any]) -> None:
     """Ask about a flag that is named for censoring, since tables code those both ways."""
     is_flag = {label_key(value) for value in values} <= {"0", "1", "no", "yes"}
-    if is_flag and re.search(r"censor|(?<![a-z])(cens|cnsr|alive)(?![a-z])", name.lower()):
+    if is_flag and speaks_of_censoring(name):
         raise InputError(
             f"By its name, {name!r} may mark the rows that had no event. Say which of "
             f"{listing(values)} is the event in {argument('event')}."

@@ -62,16 +62,16 @@ class HeldOutRows:
     def score(self, path: Path) -> Heat:
         """Score some solutions. One that overflows gets NaN or infinity."""
         length = max(_BLOCK_ENTRIES // self._offset.size, _FEWEST_THETAS)
-        score = self._score_together if self.sample.loss.couples_rows else self._score_apart
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             if len(path.coef) <= length:
-                return score(path)
+                return self._score(path)
             starts = range(0, len(path.coef), length)
-            return Heat.joined([score(path.take(slice(i, i + length))) for i in starts])
+            return Heat.joined([self._score(path.take(slice(i, i + length))) for i in starts])
 
-    def _score_apart(self, path: Path) -> Heat:
-        eta, loss = self._predictors(path), self.sample.loss.take(self.test)
-        deviances = loss.deviance(eta) * self.weights
+    def _score(self, path: Path) -> Heat:
+        eta, loss = self._predictors(path), self.sample.loss
+        deviances = self._coupled(eta) if loss.couples_rows else loss.take(self.test).deviance(eta)
+        deviances *= self.weights
         deviances[:, ~self.counted] = 0.0
         starts = np.arange(0, len(self.test), len(self.test) // _BATCHES + 1)
         kept = kept_rows(len(self.sample.weights)) if loss.is_quantity else slice(0)
@@ -83,16 +83,16 @@ class HeldOutRows:
             eta[:, 0, kept].copy(),
         )
 
-    def _score_together(self, path: Path) -> Heat:
-        """Score by a loss in which a row's part depends on the other rows."""
+    def _coupled(self, eta: Floats) -> Floats:
+        """Return the deviances under a loss in which a row's part depends on the other rows."""
         from robust_priors.solvers.objective import nuisance
 
-        eta, train, loss = self._predictors(path), self.training.index, self.sample.loss
-        fitted = nuisance(self.training.likelihood.loss, eta[..., train])
-        totals = loss.held_out_deviance(eta, train, self.test[self.counted], fitted)
-        limited = path.status == Status.ITERATION_LIMIT
-        weight = self.weights.sum(keepdims=True)
-        return Heat(totals[:, None], weight, limited, self.test[:0], np.empty((len(eta), 0)))
+        train, trained = self.training.index, self.training.likelihood.loss
+        deviances = np.zeros((len(eta), len(self.test)))
+        deviances[:, self.counted] = self.sample.loss.held_out_deviance(
+            eta, train, self.test[self.counted], trained, nuisance(trained, eta[..., train])
+        )
+        return deviances
 
     def _predictors(self, path: Path) -> Floats:
         """Return the linear predictors: (thetas, predictors, rows)."""

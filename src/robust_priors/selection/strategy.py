@@ -60,7 +60,7 @@ class Strategy:
             whole = folds.dealt and folds.longest <= RULES.rows_left_out_together
             if whole or (folds.random and not (large and n_rows >= _TALL * n_columns)):
                 route = "batch"
-        elif costly and folds.random and not (curved or loss.couples_rows):
+        elif costly and folds.random and not curved:
             # A race pays where each theta takes a solve of its own.
             route = "folds" if gaussian and not sample.is_sparse else "race"
         looseness = _LOOSER_DESCENT if sample.is_sparse and not plan.is_ridge else _LOOSER

@@ -20,7 +20,6 @@ _NO_EVENT = (
     r"|\w+ free|diseasefree|withdr[ae]wn?|end of (study|follow)|zensiert|lebt)\b"
     rf"|^(lost|none|ongoing)$|^(\d+ )?(no|not|non) ({_EVENT})$"
 )
-# Of a flag that is named or labelled so, 1 may well mean that nothing happened.
 _INVERTED = r"cens(?!us)|cnsr|\b(alive|living|survived|survivors?|lost|ltfu|event free$)\b"
 _EXPLAINED = (
     rf"\b(0|no|false) (if |for |is )?({_NO_EVENT})|\b(1|yes|true) (if |for |is )?({_EVENT})"
@@ -139,9 +138,14 @@ def read_status_column(
     )
 
 
-def _says_no_event(label: object) -> bool:
+def says_no_event(label: object) -> bool:
     """Tell words such as "censored", "alive" or "no relapse"."""
     return bool(re.search(_NO_EVENT, name_words(label)))
+
+
+def speaks_of_censoring(name: object) -> bool:
+    """Tell the name of a flag whose 1 may well mean that nothing happened."""
+    return bool(re.search(_INVERTED, name_words(name)))
 
 
 def find_status(cells: Cells, name: str, value: str) -> str | None:
@@ -162,7 +166,7 @@ def _named(cells: Cells, name: str, labels: list[str], value: str, meaning: str)
 
 def _plainly_censored(cells: Cells, name: str, labels: list[str]) -> list[str]:
     """Return the labels that say that nothing happened, and 0 unless something says otherwise."""
-    said = [label for label in labels if _says_no_event(label)]
+    said = [label for label in labels if says_no_event(label)]
     zeros = [label for label in labels if answer_key(label) in {"0", "no"}]
     # The code 0 under another label is censoring only if no label says what is.
     coded = cells.codes(name).get("0")
@@ -173,11 +177,11 @@ def _plainly_censored(cells: Cells, name: str, labels: list[str]) -> list[str]:
 
 def may_be_inverted(cells: Cells, name: str) -> bool:
     """Tell a flag whose name or label speaks of censoring, and whose values do not settle it."""
-    if any(map(_says_no_event, cells.labels(name).cat.categories)):
+    if any(map(says_no_event, cells.labels(name).cat.categories)):
         return False
     texts = [name_words(text) for text in (name, cells.table.column_labels.get(name) or "")]
     is_explained = any(re.search(_EXPLAINED, text) for text in texts)
-    return not is_explained and any(re.search(_INVERTED, text) for text in texts)
+    return not is_explained and any(map(speaks_of_censoring, texts))
 
 
 def _are(labels: Sequence[str]) -> str:
