@@ -8,7 +8,7 @@ rest. That is measured, and such sums are then taken over a binary tree, which n
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from robust_priors._typing import Flags, Floats, Indices
 
@@ -31,8 +31,8 @@ class Spans(NamedTuple):
         if len(self.first) * len(self.counts) <= _MOST_MARKED:
             steps = np.arange(len(self.counts))
             return values @ ((self.first[:, None] <= steps) & (steps < self.stop[:, None]))
-        left = self._running(values, self.stop)
-        totals = self._running(values, self.first) - left
+        joined, left = self._running(values)
+        totals = joined - left
         if (lost := (totals < _LEAST_SHARE * left).any(axis=1)).any():
             nodes = self._cover() @ values[lost].T
             totals[lost] = np.transpose(sum(nodes[level] for level in self._ancestors()))
@@ -47,12 +47,15 @@ class Spans(NamedTuple):
         nodes = sum(np.bincount(level, values, 2 * len(values)) for level in self._ancestors())
         return self._cover().T @ nodes
 
-    def _running(self, values: Floats, steps: Indices) -> Floats:
-        """Sum at each step the values of the rows whose entry in `steps` has been reached."""
-        rows = np.flatnonzero((self.stop > 0) & (steps < len(self.counts)))
-        sums = np.zeros((len(values), len(rows) + 1))
-        np.cumsum(values.take(rows[steps[rows].argsort()], axis=1), axis=1, out=sums[:, 1:])
-        return sums.take(np.bincount(steps[rows], minlength=len(self.counts)).cumsum(), axis=1)
+    def _running(self, values: Floats) -> Floats:
+        """Sum the values of the rows that have joined, and that have left: (2, sums, steps)."""
+        n_rows, n_marks = len(self.first), len(self.counts) + 1
+        marks = np.column_stack([self.first, n_marks + self.stop]).ravel()
+        changes = csc_array(
+            ((self.stop > 0).repeat(2).astype(float), marks, np.arange(0, 2 * n_rows + 1, 2)),
+            (2 * n_marks, n_rows),
+        )
+        return (changes @ values.T).reshape(2, n_marks, -1)[:, :-1].cumsum(axis=1).mT
 
     def _ancestors(self) -> list[Indices]:
         """Return each step's node at every level. Node k is the parent of 2k and 2k + 1."""
