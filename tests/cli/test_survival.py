@@ -175,3 +175,52 @@ def test_a_saved_model_knows_its_tables_own_codes(run):
     model, table = load("m.json"), pd.read_csv("t.csv")
     assert (model.event_, model.censored_) == (2, [1])
     assert model.score(table, table[["time", "status"]]) > 0.6
+
+
+def test_predict_gives_risks_from_each_rows_entry(run):
+    run("fit", real("myeloma"), "--target", "futime", "--event", "death", "--out", "m.json")
+    rows = pd.DataFrame({"year": [80, 80], "entry": [0, 1500]})
+    rows.to_csv("new.csv", index=False)
+    expected = load("m.json").predict_risk(rows, [1826], entry=rows["entry"])[:, 0]
+    assert_allclose(risks(run, "new.csv", 1826)["risk_1826"], expected)
+    assert expected[1] < expected[0] / 2
+    rows[1:].to_csv("new.csv", index=False)
+    said = run("predict", "m.json", "new.csv", "--horizon", 365, status=2).err
+    assert "not a time since entry" in said
+    rows[["year"]].to_csv("new.csv", index=False)
+    assert "run from time 0" in run("predict", "m.json", "new.csv", "--horizon", 365).err
+
+
+def test_patients_within_centres_are_linked_in_any_order_of_the_rows(run):
+    table = pd.read_csv(INTERVALS[0])
+    table["centre"] = table["id"].factorize()[0] % 6
+    horizon, found = table["stop"].median(), []
+    run("fit", *INTERVALS, *PLAIN, "--out", "m.json")
+    for rows in (table, table.sort_values("start")):
+        rows.to_csv("t.csv", index=False)
+        flags = ["--groups", "centre", "--horizon", horizon, "--json"]
+        metrics = json.loads(run("validate", "m.json", "t.csv", *INTERVALS[1:], *flags).out)
+        found.append(metrics["metrics"]["brier"]["value"])
+    assert found[0] == pytest.approx(found[1])
+
+
+def test_python_reads_an_inverted_flag_as_the_command_did(run):
+    table = pd.read_csv(COMPETING / "data.csv")
+    X, ended = table.drop(columns=["years", "status"]), table["status"] == 1
+    y = pd.DataFrame({"years": table["years"], "well": np.where(ended, "No", "Yes")})
+    X.join(y).to_csv("t.csv", index=False)
+    run(
+        "fit",
+        "t.csv",
+        "--target",
+        "years",
+        "--event",
+        "well",
+        "--positive",
+        "No",
+        "--out",
+        "m.json",
+    )
+    model = load("m.json")
+    plain = PriorCox().fit(X[list(model.feature_names_in_)], (y["years"], ended))
+    assert model.score(X, y) == pytest.approx(plain.score(X, (y["years"], ended)))

@@ -13,7 +13,6 @@ from statsmodels.duration.hazard_regression import PHReg
 
 import robust_priors as rp
 from robust_priors import InputError, PriorCox
-from robust_priors.estimators.proportionality import disproportion
 
 X, y = cohort(150)
 WORDS = np.array(["alive", "relapse", "death"])[y[:, 2].astype(int)]
@@ -212,8 +211,40 @@ def test_crossing_hazards_are_named():
     model = PriorCox().fit(table, times)
     tests = rp.proportional_hazards(model, table, times)
     assert tests["df"].to_dict() == {"age": 1, "arm": 2, "same": 0}
-    assert disproportion(tests)[0] in model.notices_
-    assert "The hazards of 'arm' are not" in disproportion(tests)[0]
+    assert "The hazards of 'arm' are not" in " ".join(model.notices_)
     wide = table.join(pd.DataFrame(rng.normal(size=(300, 120))).add_prefix("x"))
     tests = rp.proportional_hazards(PriorCox("zero", theta=300).fit(wide, times), wide, times)
     assert tests.index[tests["p"] < 1e-4].tolist() == ["arm"]
+
+
+def test_new_rows_that_are_coded_otherwise_are_not_read_by_the_old_codes(caplog):
+    time, ended = y[:, 1], 1 * (y[:, 2] == 1)
+    model = PriorCox("zero", theta=1).fit(X, (time, ended))
+    with pytest.raises(InputError, match="Name the one of interest"):
+        model.score(X, (time, ended + 1))
+    with pytest.raises(InputError, match="By its name"):
+        model.score(X, pd.DataFrame({"time": time, "censored": 1 - ended}))
+    assert model.score(X, y[:, 1:]) == model.score(X, (time, ended))
+    assert "'2' as competing" in caplog.text
+    words = np.where(ended, "dead", "alive")
+    assert model.score(X, (time, words)) == model.score(X, (time, ended))
+
+
+def test_censored_may_be_a_set_and_must_name_a_status():
+    assert unpenalised(event="relapse", censored={"alive"}).fit(X, (y[:, 1], WORDS)).censored_
+    with pytest.raises(InputError, match="censored is 'alvie'"):
+        unpenalised(event="relapse", censored="alvie").fit(X, (y[:, 1], WORDS))
+
+
+@pytest.mark.parametrize(
+    "status", ["Died, relapse-free", "Disease-free death", "Alive with relapse"]
+)
+def test_a_status_that_speaks_of_an_event_and_of_none_is_asked_about(status):
+    with pytest.raises(InputError, match="may be censoring or an event"):
+        unpenalised(event="relapse").fit(X, (y[:, 1], np.where(WORDS == "death", status, WORDS)))
+
+
+@pytest.mark.parametrize("arguments", [{"entry": X}, {"entry": -1}, {"times": ["soon"]}])
+def test_risks_refuse_what_is_no_time(arguments):
+    with pytest.raises(InputError):
+        unpenalised().fit(X, y).predict_risk(X, **{"times": [1]} | arguments)

@@ -80,3 +80,23 @@ def test_every_tool_can_be_told_the_statuses(model):
     pipeline = make_pipeline(StandardScaler(), PriorCox("zero", theta=0, event=1))
     expected = hold_out(model, X[:150], y[:150]).metrics
     assert_allclose(hold_out(pipeline, X[:150], y[:150]).metrics, expected, atol=1e-5)
+
+
+def test_rows_that_enter_when_none_is_followed_to_the_horizon_are_left_out(caplog):
+    rng = np.random.default_rng(0)
+    x, late = rng.normal(size=(6000, 1)), rng.random(6000) < 0.5
+    entry = late * rng.uniform(1, 4, 6000)
+    event = entry + rng.exponential(8 * np.exp(-0.7 * x[:, 0]))
+    lost = entry + np.where(late, rng.uniform(2, 10, 6000), rng.uniform(0.5, 3, 6000))
+    ends = entry, np.minimum(event, lost), event < lost
+    found = validate(PriorCox("zero", theta=0).fit(x, ends), x, ends, 5)
+    assert found.metrics.loc["observed_over_expected", "value"] == pytest.approx(1, abs=0.05)
+    assert found.n_events_by_horizon == pytest.approx(
+        np.sum(late & ends[2] & (event <= 5)), rel=0.1
+    )
+    assert "of 6,000 follow-ups" in caplog.text
+
+
+def test_a_horizon_before_every_entry_is_refused(model):
+    with pytest.raises(InputError, match="not a time since entry"):
+        validate(model, NEW_X, NEW_Y + np.array([50, 50, 0]), 2)

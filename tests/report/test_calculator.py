@@ -157,3 +157,14 @@ def test_the_page_holds_no_training_row_and_fetches_nothing(run, tmp_path):
     assert (
         "survival" in run("export", tmp_path / "m.json", "--out", "x", "--horizon", 1, status=2).err
     )
+
+
+def test_a_risk_runs_from_the_entry(drive):
+    status = np.resize(["ill", "died", "alive"], 120)
+    model = PriorCox("zero", theta=0, event="ill").fit(X[["age"]], (SURVIVAL[:, 0], status))
+    rows, entry = NEW[["age"]][:3], [0.1, 0.4, 0.7]
+    fields = {"Free of events until": entry, "Risk by the time": 0.5}
+    *shown, too_late = drive(calculator(model), rows.assign(**fields))
+    expected = model.predict_risk(rows, [0.5], entry=entry)[:2]
+    assert_allclose([row["values"] for row in shown], expected, rtol=1e-9)
+    assert not too_late["values"]

@@ -43,9 +43,10 @@ def read(tmp_path, caplog):
         ("status", [1, 2, 3], {"positive": 1, "censored": 3}, [1, 2, 0]),
         ("status", ["alive", "graft lost", "died"], {"positive": "died"},
          ["censored", "graft lost", "died"]),
-        ("censored", [0, 1], {"positive": 0}, [1, 0]),
-        ("censored", [0, 1], {"censored": 1}, [1, 0]),
-        ("censoring", ["censored", "not censored"], {}, [0, 1]),
+        ("censored", [0, 1], {"positive": 0}, ["event", "censored"]),
+        ("censored", [0, 1], {"censored": 1}, ["event", "censored"]),
+        ("censoring", ["censored", "not censored"], {}, ["censored", "event"]),
+        ("status", ["Alive, no relapse", "Relapse"], {}, [0, 1]),
         ("died (1=died, 0=censored)", [0, 1], {}, [0, 1]),
     ],
 )  # fmt: skip
@@ -57,6 +58,7 @@ def test_statuses(read, name, held, options, expected):
 @pytest.mark.parametrize(
     ("name", "held", "options", "question"),
     [
+        ("status", ["Censored", "Relapse", "Died, relapse-free"], {}, "censoring or an event"),
         *[(name, [0, 1], {}, "may mark the censored") for name in
           ["cens", "CNSR", "isAlive", "survived", "event_free", "status (1=censored, 0=died)"]],
         ("status", [0, 1, 2], {}, "marks the event with positive"),
@@ -171,3 +173,23 @@ def test_real_tables(read, caplog, name, time, event, options, entry):
 def test_deaths_in_another_column_are_pointed_out(read, caplog):
     read(PLAIN.assign(death=np.arange(60) % 4 == 0))
     assert "'death' marks a death in 15 rows that count as censored" in caplog.text
+
+
+def test_two_periods_chain_although_their_starts_look_like_a_flag(read, caplog):
+    table = PLAIN.assign(id=np.arange(60) // 2, a=np.arange(60) % 2)
+    read(table.assign(time=1 + table["a"] * TIME))
+    assert "from 'a' to 'time' chain within 'id'" in caplog.text
+
+
+@pytest.mark.parametrize("options", [{}, {"entry": "entry"}])
+def test_many_empty_entries_are_asked_about(read, options):
+    with pytest.raises(InputError, match="is empty in 40 rows"):
+        read(PLAIN.assign(entry=np.where(np.arange(60) % 3, np.nan, TIME // 2)), **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"entry": "a"}])
+def test_intervals_that_include_both_ends_are_asked_about(read, options):
+    period = np.arange(60) % 3
+    table = PLAIN.assign(id=np.arange(60) // 3, a=30 * period + 1, time=30 * period + 30)
+    with pytest.raises(InputError, match="include both ends"):
+        read(table, **options)

@@ -94,7 +94,8 @@ def _saved(
     encoding, others = encoding_of(model), dict(model.roles_)
     rows = _with_outcomes(cells, question, encoding.names, others, survival_record(model))
     cells, X = rows.cells, encoding.encode(rows.cells)
-    kept, roles = predictable(X, new_roles(cells, model, question, others | rows.subject), model)
+    roles = new_roles(cells, model, question, others | rows.subject, rows.recording)
+    kept, roles = predictable(X, roles, model)
     reader = None
     if rows.recording:
         # This table's statuses need not be spelled as the model's were.
@@ -128,7 +129,7 @@ def _published(
     names = [name for name in header if name in used or not used]
     encoding = learn_encoding(cells, names, mentions, target=target.name)
     score = restated_score(score, encoding, target)
-    roles = read_roles(cells, question, subject)
+    roles = read_roles(cells, question, subject, recording)
     return score, table_data(cells, encoding, target, roles, recording), rows
 
 

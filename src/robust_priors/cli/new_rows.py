@@ -19,6 +19,7 @@ from robust_priors.tables.conventions import missing_codes
 from robust_priors.tables.encoding import Encoded
 from robust_priors.tables.labels import level_matcher
 from robust_priors.tables.reader import read_file
+from robust_priors.tables.survival import Recording
 
 
 def read_new_rows(path: Path, model: Any, reading: Reading, others: Iterable[str | None]) -> Cells:
@@ -39,11 +40,17 @@ def read_new_rows(path: Path, model: Any, reading: Reading, others: Iterable[str
     return encoding.cells(table, missing_codes(reading.na, list(table.cells.columns)), **stated)
 
 
-def new_roles(cells: Cells, model: Any, question: Question, others: dict[str, Any]) -> Roles:
+def new_roles(
+    cells: Cells,
+    model: Any,
+    question: Question,
+    others: dict[str, Any],
+    recording: Recording | None = None,
+) -> Roles:
     """Read the roles that flags name, and those `others` that no flag overrules."""
     if (question.offset or question.exposure) and not getattr(model, "needs_offset_", False):
         raise InputError("This model was fitted without an offset or exposure.")
-    roles = read_roles(cells, question, others)
+    roles = read_roles(cells, question, others, recording)
     if name := roles.columns.get("strata"):
         if getattr(model, "strata_", None) is None:
             raise InputError("This model was fitted without strata.")

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +14,7 @@ from robust_priors.cli.options import Question, Reading, TablePath
 if TYPE_CHECKING:
     import pandas as pd
 
+    from robust_priors.tables.cells import Cells
     from robust_priors.tables.encoding import Encoded
 
 
@@ -27,6 +29,7 @@ def predict(
     offset: str | None = None,
     exposure: str | None = None,
     strata: str | None = None,
+    entry: str | None = None,
     reading: Reading = Reading(),
 ) -> None:
     """Predict each row of a table from a saved model, as CSV.
@@ -53,6 +56,8 @@ def predict(
         Likewise, the column that holds the exposure.
     strata
         Likewise, the column that holds a Cox model's strata.
+    entry
+        Likewise, the column of times up to which rows have had no event. Their risks run from then.
     """
     from robust_priors.cli.new_rows import new_roles, predictable, read_new_rows
     from robust_priors.estimators.predictors import encoding_of
@@ -68,6 +73,8 @@ def predict(
         )
     if horizon and not hasattr(estimator, "predict_survival"):
         raise InputError(f"--horizon needs a survival model. Fit {model} again with --event.")
+    if entry and not horizon:
+        raise InputError("--entry is for risks, and needs --horizon.")
     wanted = ["offset", "exposure", "strata"] if horizon else ["offset", "exposure"]
     remembered = {role: name for role, name in estimator.roles_.items() if role in wanted}
     flags = Question(
@@ -82,7 +89,9 @@ def predict(
     given = {role: values for role, values in roles.values.items() if role == "offset"}
     predictions = _predictions(estimator, usable, level, given)
     if horizon:
-        risks = _risks(estimator, usable, horizon, roles.values)
+        entries = _entries(cells, encoding_of(estimator).survival or {}, entry, max(horizon))
+        arguments = roles.values | ({} if entries is None else {"entry": entries[kept]})
+        risks = _risks(estimator, usable, horizon, arguments)
         for time, column in zip(horizon, risks.T, strict=True):
             predictions[f"risk_{time:.12g}"] = column
     text = csv_text(predictions.reindex(X.rows))
@@ -90,6 +99,29 @@ def predict(
         write_text(out, text)
     else:
         sys.stdout.write(text)
+
+
+def _entries(cells: "Cells", record: Mapping[str, Any], stated: str | None, latest: float) -> Any:
+    """Return the times from which risks run, if a flag or the model's own table names a column."""
+    from robust_priors.tables.durations import elapsed
+    from robust_priors.tables.features import ColumnNames
+
+    if not (name := stated or record.get("entry")):
+        return None
+    if not stated and ColumnNames(list(cells.table.cells.columns)).position(name) is None:
+        notify(f"The table has no {name!r}, so risks run from time 0. Name any entry in --entry.")
+        return None
+    name = cells.table.find(name)
+    since = record.get("since") if cells.kind(name) == "date" else None
+    entries = elapsed(cells, name, since and cells.table.find(since))
+    cells.require(name, entries >= 0, "is no time of entry")
+    if latest <= entries.min():
+        raise InputError(
+            f"No row has entered by {latest:g}. A horizon is a time on the scale of {name!r}, and "
+            "not a time since entry."
+        )
+    notify(f"Each risk runs from the row's entry, in {name!r}.")
+    return entries
 
 
 def _risks(estimator: Any, X: "Encoded", horizons: list[float], roles: dict[str, Any]) -> Any:

@@ -20,6 +20,7 @@ from robust_priors.tables.encoding import Encoding
 from robust_priors.tables.features import ColumnNames
 from robust_priors.tables.learning import Mentions, learn_encoding
 from robust_priors.tables.published import Published
+from robust_priors.tables.subjects import subject_labels
 from robust_priors.tables.survival import Recording
 from robust_priors.tables.target import Target
 
@@ -63,7 +64,7 @@ def prepare(
     target = read_outcome(cells, question, recording)
     is_chosen = bool(question.family or question.event)
     is_chosen = is_chosen or report_hidden_survival(cells, target, predictors)
-    roles = read_roles(cells, question, {"groups": groups} if groups else {})
+    roles = read_roles(cells, question, {"groups": groups} if groups else {}, recording)
     encoding = learn_encoding(cells, predictors, mentions, roles.columns.values(), target.name)
     encoding = replace(encoding, survival=recording.record if recording else None)
     for position, file in files.items():
@@ -113,7 +114,12 @@ def table_data(
     return read_data(reader, encoding.encode(cells), outcome, roles)
 
 
-def read_roles(cells: Cells, question: Question, others: Mapping[str, str | None]) -> "Roles":
+def read_roles(
+    cells: Cells,
+    question: Question,
+    others: Mapping[str, str | None],
+    recording: Recording | None = None,
+) -> "Roles":
     """Read the columns that flags give roles to, and any of `others` that the table has."""
     from robust_priors.estimators.roles import Memory, Roles, role_columns
 
@@ -126,6 +132,8 @@ def read_roles(cells: Cells, question: Question, others: Mapping[str, str | None
     roles = Roles.in_cells(cells, columns)._replace(weight_kind=question.weight_kind)
     if (name := columns.get("sample_weight")) and question.weight_kind == "counts":
         cells.require(name, roles.values["sample_weight"] % 1 == 0, "is not a count")
+    if recording and recording.subject and "groups" in columns:
+        roles.values["subjects"] = subject_labels(cells, recording.subject)
     return roles
 
 

@@ -195,16 +195,17 @@ def read_data(
 
     if isinstance(X, pd.DataFrame):
         X = predictors.predictor_columns(X, names, memory, None if purpose == "fit" else model)
-    rows, all_rows = np.arange(n_rows), None
-    if np.count_nonzero(weights) < n_rows:
-        rows, all_rows = np.flatnonzero(weights), AllRows(X, y, groups, weights > 0)
+    rows, all_rows, weighted = np.arange(n_rows), None, weights > 0
+    if not weighted.all():
+        rows, all_rows = np.flatnonzero(weighted), AllRows(X, y, groups, weighted)
         X, y, weights = predictors.rows_of(X, rows), y.take(rows), weights[rows]
         offset, groups = (None if each is None else each[rows] for each in (offset, groups))
     read = predictors.read_new if purpose == "judge" else predictors.read_training
     found = read(model, X, rows) if hasattr(model, "_fit_data") else predictors.comparable(X)
     table = None if predictors.is_ours(model) else X
     rows = X.rows if isinstance(X, Encoded) else rows
-    y, subjects = y.within(groups)
+    # Where the groups are centres, the command may have found the patients within them.
+    y, subjects = y.within(values["subjects"][weighted] if "subjects" in values else groups)
     extras = {"weight_kind": kind, "copies": subjects, "table": table, "all_rows": all_rows}
     data = Data(found.values, found.columns, rows, y, weights, names, offset, groups, **extras)
     if found.extent is not None:

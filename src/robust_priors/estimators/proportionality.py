@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
-from sklearn.utils.validation import check_is_fitted
 
-from robust_priors._messages import InputError, argument, listing, quietly
+from robust_priors._messages import InputError, argument, listing
 from robust_priors._typing import Floats
-from robust_priors.estimators.data import Data, read_data
+from robust_priors.estimators.data import Data
 from robust_priors.estimators.predictors import encoding_of
 from robust_priors.losses import Cox
 from robust_priors.outcomes.hazards import Moments
@@ -67,10 +66,7 @@ def proportional_hazards(
     """
     if not hasattr(model, "predict_risk"):
         raise InputError(f"proportional_hazards takes a PriorCox, not a {type(model).__name__}.")
-    check_is_fitted(model)
-    roles = {"sample_weight": sample_weight, "offset": offset, "strata": strata}
-    with quietly():
-        data = read_data(model, X, y, roles, "judge")
+    data = model._new_rows(X, y, sample_weight=sample_weight, offset=offset, strata=strata)
     outcome: Any = data.outcome
     loss = outcome.loss(data.weights, efron=model.ties == "efron")
     statistics, degrees = _statistics(model, data, loss)
@@ -78,21 +74,13 @@ def proportional_hazards(
     return pd.DataFrame(table, pd.Index(encoding_of(model).names, name="term"))
 
 
-def disproportion(tests: pd.DataFrame) -> list[str]:
-    """Say which terms of `proportional_hazards` clearly fail, allowing for how many there are."""
-    return _sentences(tests.index.to_numpy(), tests["p"].to_numpy())
-
-
 def review(model: Any, data: Data, loss: Cox) -> list[str]:
-    """Return `disproportion` for the rows of a fit, where the test is sound and costs little."""
+    """Say which terms clearly fail, allowing for their number, if the test is sound and cheap."""
     n_rows, n_columns = data.X.shape
     if n_rows * n_columns**2 > _MOST_WORK or not _are_enough(loss, n_columns):
         return []
     statistics, degrees = _statistics(model, data, loss)
-    return _sentences(np.array(encoding_of(model).names), chdtrc(degrees, statistics))
-
-
-def _sentences(terms: Any, p: Floats) -> list[str]:
+    terms, p = np.array(encoding_of(model).names), chdtrc(degrees, statistics)
     failed = p * np.count_nonzero(p == p) < _FALSE_ALARMS
     if not failed.any():
         return []

@@ -15,6 +15,7 @@ from robust_priors._messages import (
     argument,
     check_choice,
     listing,
+    notify,
     quietly,
 )
 from robust_priors._typing import Floats, Indices
@@ -269,10 +270,7 @@ class PriorCox(PriorModel):
 
         An event is compared with the rows of its stratum that were then at risk.
         """
-        check_is_fitted(self)
-        roles = {"sample_weight": sample_weight, "offset": offset, "strata": strata}
-        with quietly():
-            data: Any = read_data(self, X, y, roles, "judge")
+        data = self._new_rows(X, y, sample_weight=sample_weight, offset=offset, strata=strata)
         share = harrells_c(data.outcome.loss(data.weights), self.predict(data))[0]
         if np.isnan(share):
             raise InputError(
@@ -291,6 +289,15 @@ class PriorCox(PriorModel):
     def _statuses(self) -> Statuses:
         return Statuses(self.event_, tuple(self.censored_), tuple(self.competing_))
 
+    def _new_rows(self, X: Any, y: Any, **roles: Any) -> Any:
+        """Read rows to be scored, and speak only of statuses that the model has not seen."""
+        check_is_fitted(self)
+        with quietly():
+            data: Any = read_data(self, X, y, roles, "judge")
+        if not set(data.outcome.statuses.competing) <= set(self.competing_):
+            notify(data.outcome.statuses.sentence)
+        return data
+
     def _chances(
         self, kind: Any, X: Any, times: Any, offset: Any, strata: Any, entry: Any, beyond: Beyond
     ) -> Floats:
@@ -304,6 +311,8 @@ class PriorCox(PriorModel):
         strata = self._strata_of(X, strata, eta.shape[1])
         if entry is not None:
             entry = checked_numbers("entry", in_days("entry", entry), len(strata))
+            if entry.ndim > 1 or (entry < 0).any():
+                raise InputError("entry must hold one time of 0 or more for each row.")
         last = self.baseline_.last_times[strata, None]
         if (is_past := times > last).any() and beyond == "error":
             row = is_past.any(axis=1).argmax()
@@ -330,7 +339,10 @@ class PriorCox(PriorModel):
         ]
 
     def _checked_times(self, times: Any, last: float) -> Floats:
-        times = np.atleast_1d(np.asarray(in_days("times", times), dtype=float))
+        try:
+            times = np.atleast_1d(np.asarray(in_days("times", times), dtype=float))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"A horizon must be a number or a duration: {error}.") from error
         outside = ~((times >= 0) & (times <= last))
         if times.ndim > 1 or outside.any():
             raise InputError(

@@ -34,10 +34,8 @@ class FollowUp(NamedTuple):
         entries the two agree, so each band has its own estimate.
         """
         steps = np.unique(np.minimum(time, horizon) - entry, return_inverse=True)[1]
-        happened, bands = 1.0 * ((status == 1) & (time <= horizon)), None
-        if np.ptp(entry):
-            n_bands = int(np.cbrt(len(entry)) / 2) + 1
-            bands = np.quantile(entry, np.arange(1, n_bands) / n_bands).searchsorted(entry)
+        happened = 1.0 * ((status == 1) & (time <= horizon))
+        bands = _bands(entry) if np.ptp(entry) else None
         return cls(happened, (status == 0) & (time < horizon), steps, weights, bands)
 
     @classmethod
@@ -94,13 +92,26 @@ def observed_risk(tally: Floats) -> float:
 
 
 def can_reach(entry: Floats, time: Floats, status: Floats, horizon: float) -> Flags:
-    """Mark the rows that enter before the horizon, and near enough to be followed up to it."""
-    if not np.ptp(entry):
-        return entry < horizon
-    lengths, steps = np.unique(time - entry, return_inverse=True)
-    tally = FollowUp(0 * time, status == 0, steps, np.ones(len(time))).tally(slice(None))
-    longest = lengths[_staying(tally[1], _censorable(tally))[:-1] >= _LEAST_CHANCE].max()
-    return (entry < horizon) & (horizon - entry <= longest)
+    """Mark the rows that enter before the horizon, and could well be followed up to it.
+
+    That is told within the bands in which `FollowUp.of` will weight the rows that are left.
+    """
+    kept, n_before = entry < horizon, 0
+    while np.ptp(entry) and 0 < kept.sum() != n_before:
+        rows = np.flatnonzero(kept)
+        bands, n_before = _bands(entry[rows]), len(rows)
+        for own in (rows[bands == band] for band in np.unique(bands)):
+            lengths, steps = np.unique(time[own] - entry[own], return_inverse=True)
+            followed = FollowUp(np.zeros(len(own)), status[own] == 0, steps, np.ones(len(own)))
+            tally = followed.tally(slice(None))
+            staying = _staying(tally[1], _censorable(tally))
+            kept[own] = staying[lengths.searchsorted(horizon - entry[own])] >= _LEAST_CHANCE
+    return kept
+
+
+def _bands(entry: Floats) -> Indices:
+    n_bands = int(np.cbrt(len(entry)) / 2) + 1
+    return np.quantile(entry, np.arange(1, n_bands) / n_bands).searchsorted(entry)
 
 
 def _censorable(tally: Floats) -> Floats:

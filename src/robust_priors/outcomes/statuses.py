@@ -10,7 +10,7 @@ from robust_priors._typing import Floats, Indices
 from robust_priors.outcomes.inputs import check_length, checked_numbers, in_days
 from robust_priors.tables.frames import as_pandas, is_frame
 from robust_priors.tables.labels import label_key, level_matcher
-from robust_priors.tables.status_column import says_no_event, speaks_of_censoring
+from robust_priors.tables.status_column import check_unambiguous, says_no_event, speaks_of_censoring
 
 # A column of more values than this holds times or measurements.
 _MOST_STATUSES = 20
@@ -80,7 +80,8 @@ def read_statuses(
 ) -> tuple[Indices, Statuses]:
     """Return 0 for a censored row, 1 for the event and 2 and up for those that compete.
 
-    Where `event` and `censored` leave it open, the values mean what they did in an `earlier` fit.
+    Where `event` and `censored` leave it open, the values mean what they did in an `earlier` fit,
+    if they are coded alike.
     """
     codes, found = pd.factorize(status.to_numpy(), sort=True)
     if (codes < 0).any():
@@ -88,10 +89,12 @@ def read_statuses(
     if len(found) > _MOST_STATUSES:
         raise InputError(f"{_LAYOUT}. But its last column has {len(found):,} different values.")
     values = [_plain(value) for value in found]
+    if event is None and censored is None:
+        _check_name(str(status.name), values)
+    if earlier and not _are_coded_alike(earlier, values):
+        earlier = None
     if earlier and event is None and _among([earlier.event], values):
         event = earlier.event
-    elif event is None and censored is None:
-        _check_name(str(status.name), values)
     statuses = _meanings(values, event, censored, earlier)
     causes = [statuses.event, *statuses.competing]
     numbers = [causes.index(value) + 1 if value in causes else 0 for value in values]
@@ -105,12 +108,18 @@ def _meanings(values: list[Any], event: Any, censored: Any, earlier: Statuses | 
             f"y holds no event: {argument('event')} is {event!r}, but the statuses are "
             f"{listing(values)}."
         )
+    plain = [v for v in values if label_key(v) in {"0", "no"} or says_no_event(v)]
+    plain = [value for value in plain if value not in events]
     if censored is None:
+        check_unambiguous(plain)
         known = _among(earlier.censored if earlier else (), values)
-        plain = [v for v in values if label_key(v) in {"0", "no"} or says_no_event(v)]
-        none = [v for v in values if (v in plain or v in known) and v not in events]
+        none = [v for v in values if v in plain or (v in known and v not in events)]
     else:
-        none = _among([censored] if np.ndim(censored) == 0 else censored, values)
+        named = list(censored) if pd.api.types.is_list_like(censored) else [censored]
+        if not (none := _among(named, values)) and named and plain:
+            raise InputError(
+                f"{argument('censored')} is {censored!r}, but the statuses are {listing(values)}."
+            )
         if events and events[0] in none:
             raise InputError(f"The status {event!r} cannot be both the event and censored.")
     others = [value for value in values if value not in none and value not in events]
@@ -134,6 +143,14 @@ def _meanings(values: list[Any], event: Any, censored: Any, earlier: Statuses | 
             )
         none, others = others, []
     return Statuses(events[0], tuple(none), tuple(others))
+
+
+def _are_coded_alike(earlier: Statuses, values: list[Any]) -> bool:
+    """Allow new statuses only beside the earlier event and censoring: 1 and 2 are not 0 and 1."""
+    event, censored, competing = (
+        _among(named, values) for named in ([earlier.event], earlier.censored, earlier.competing)
+    )
+    return bool(event and censored) or len({*event, *censored, *competing}) == len(values)
 
 
 def _check_name(name: str, values: list[Any]) -> None:

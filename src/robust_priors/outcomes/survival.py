@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from robust_priors._caching import cached_property
 from robust_priors._messages import InputError, argument, check_positive, listing, notify, number
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.losses import Cox, LateCox
@@ -146,13 +147,13 @@ class Survival(Outcome):
 
     def reading(self, *, grouped: bool) -> list[str]:
         sentences = [] if self.statuses.is_plain else [self.statuses.sentence]
-        if self.entry is None or grouped:
+        if self.entry is None or (grouped and self.spells is not None):
             return sentences
         remedy = f"name the patients in {argument('groups')}"
-        if (links := neighbours_chain(self.entry, self.time)) is not None:
+        if not grouped and (links := neighbours_chain(self.entry, self.time)) is not None:
             sentences.append(
                 f"{links.sum():,} rows start where the row above ends, so the rows are taken for "
-                f"the intervals of {(~links).sum():,} patients, and each patient is held out "
+                f"the intervals of {(~links).sum():,} patients, whom the default folds hold out "
                 f"whole. If that is wrong, {remedy}."
             )
         elif np.isin(self.entry[self.entry > 0], self.time).all():
@@ -180,12 +181,23 @@ class Survival(Outcome):
                 f"The horizon {horizon:g} is past these rows' last follow-up, which is "
                 f"{self.time.max():g}."
             )
+        if self.entry is not None and horizon <= self.entry.min():
+            raise InputError(
+                f"No row has entered by the horizon {horizon:g}. A horizon is a time on the scale "
+                f"of the entries, which start at {self.entry.min():g}, and not a time since entry."
+            )
         if self.stratum_labels is not None and not is_followed.all():
             notify(
                 f"The follow-up of {listing(self.stratum_labels[~is_followed])} ends before the "
                 f"horizon {horizon:g}, so risks are judged in the other strata alone."
             )
-        return replace(self, horizon=horizon, is_followed=is_followed)
+        judged = replace(self, horizon=horizon, is_followed=is_followed)
+        if not (reach := judged._spells_in_reach[2]).all():
+            notify(
+                f"Risks by {horizon:g} are judged in {reach.sum():,} of {len(reach):,} follow-ups. "
+                "The others start later, or so early that hardly any lasts until then."
+            )
+        return judged
 
     def held_out_at(self, horizon: float | None, trainings: list[Indices]) -> Self:
         """Choose the events' median time, if every fold can estimate every baseline."""
@@ -251,9 +263,11 @@ class Survival(Outcome):
 
     def events(self, counts: Floats) -> dict[str, Any]:
         found = {"n_events": round(float(counts @ self.event)), "horizon": self.horizon}
-        if self.horizon is not None:
+        if self.horizon is not None and self.is_followed is not None:
+            first, last, reach = self._spells_in_reach
+            judged = last[reach & self.is_followed[self.strata[first]]]
             by_horizon = self.event * (self.time <= self.horizon)
-            found["n_events_by_horizon"] = round(float(counts @ by_horizon))
+            found["n_events_by_horizon"] = round(float(counts[judged] @ by_horizon[judged]))
         return found
 
     def heading(self, name: str, counts: Floats) -> list[str]:
@@ -280,6 +294,19 @@ class Survival(Outcome):
         """Return the loss that has a stratum for each fold's part of each stratum."""
         return replace(self, strata=folds * (self.strata.max() + 1) + self.strata).loss(weights)
 
+    @cached_property
+    def _spells_in_reach(self) -> tuple[Indices, Indices, Flags]:
+        """Each follow-up's first and last row, and whether it could last to the horizon."""
+        first = last = np.arange(len(self.y))
+        if self.spells is not None:
+            first, last = ends_of(self.spells, self.time)
+        entry = np.zeros(len(first)) if self.entry is None else self.entry[first]
+        return (
+            first,
+            last,
+            can_reach(entry, self.time[last], self.status[last], self.horizon or 0.0),
+        )
+
     def _judged(
         self, predicted: Floats, sampling: Sampling
     ) -> tuple[Indices, FollowUp, Sampling] | None:
@@ -290,19 +317,15 @@ class Survival(Outcome):
         """
         if self.horizon is None:
             return None
-        first = last = np.arange(len(self.y))
-        if self.spells is not None:
-            first, last = ends_of(self.spells, self.time)
-        entry = np.zeros(len(first)) if self.entry is None else self.entry[first]
-        time, status = self.y[last].T
-        kept = can_reach(entry, time, status, self.horizon)
+        first, last, kept = self._spells_in_reach
         if not (kept := kept & ~np.isnan(predicted[first, 1])).any():
             return None
         rows, groups = first[kept], sampling.groups
         if groups is not None:
             groups = np.unique(groups[rows], return_inverse=True)[1]
         sampling = sampling._replace(weights=sampling.weights[rows], groups=groups)
-        ends = entry[kept], time[kept], status[kept]
+        entry = np.zeros(len(rows)) if self.entry is None else self.entry[rows]
+        ends = entry, self.time[last[kept]], self.status[last[kept]]
         return rows, FollowUp.of(*ends, self.horizon, sampling.weights), sampling
 
 

@@ -41,7 +41,8 @@ def calculator(model: Any, horizons: Sequence[float] | None = None) -> str:
     """Return a fitted model as the text of an HTML page that needs no network.
 
     The page has a field for each column, the training ranges and the model's equation, but no
-    training row. A survival model offers only the `horizons`, if any are given.
+    training row. A survival model offers only the `horizons`, if any are given, and then only from
+    time 0.
 
     Examples
     --------
@@ -145,6 +146,7 @@ def _baseline(model: Any, horizons: Sequence[float] | None) -> dict[str, Any]:
         # JSON has no minus infinity, and this much gives a risk of exactly 0 too.
         "log_hazards": np.maximum(baseline.log_hazards, -1e300),
         "last_time": model.last_time_,
+        "entry_name": (encoding_of(model).survival or {}).get("entry"),
         "horizons": horizons and np.unique(horizons),
         "strata": None if model.strata_ is None else list(map(str, model.strata_)),
         "strata_name": model.strata_name_ or "stratum",

@@ -83,8 +83,9 @@ def read_table(
     order : list, optional
         The classes of an ordinal target, from lowest to highest.
     event : str, optional
-        The column that says how the follow-up ended, whose time is the target. It becomes 1 or 0.
-        If other events compete, each event keeps its value, and censoring is 0 or "censored".
+        The column that says how the follow-up ended, whose time is the target. It becomes 1 or 0,
+        or "event" and "censored" if its name or its codes say the opposite. If other events
+        compete, each event keeps its value, and censoring is 0 or "censored".
     entry : str, optional
         The column of times after which rows are at risk. One that the table shows is found unasked.
     since : str, optional

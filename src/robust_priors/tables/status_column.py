@@ -20,6 +20,7 @@ _NO_EVENT = (
     r"|\w+ free|diseasefree|withdr[ae]wn?|end of (study|follow)|zensiert|lebt)\b"
     rf"|^(lost|none|ongoing)$|^(\d+ )?(no|not|non) ({_EVENT})$"
 )
+_NEGATED = rf"\w+ free|\b(no|not|non|without) (\w+ )?({_EVENT})"
 _INVERTED = r"cens(?!us)|cnsr|\b(alive|living|survived|survivors?|lost|ltfu|event free$)\b"
 _EXPLAINED = (
     rf"\b(0|no|false) (if |for |is )?({_NO_EVENT})|\b(1|yes|true) (if |for |is )?({_EVENT})"
@@ -65,16 +66,26 @@ class StatusColumn:
         return np.array(list(map(self._typed, labels)))[rows]
 
     def plain_values(self, cells: Cells) -> NDArray[Any]:
-        """Return 1 for the event and 0 for censoring. Events that compete keep their own values."""
+        """Return 1 for the event and 0 for censoring. Events that compete keep their own values.
+
+        Where the column's name or its own codes would say the opposite, the values are words.
+        """
         labels = cells.labels(self.column)
         if not self.competing:
+            if self._is_inverted or speaks_of_censoring(self.column):
+                return np.where(labels == self.event, "event", "censored")
             return (labels == self.event).to_numpy(int)
         return np.where(labels.isin(self.censored), self._plain_mark, self.values(cells))
 
     @property
+    def _is_inverted(self) -> bool:
+        return answer_key(self.event) in {"0", "no"}
+
+    @property
     def _keeps_spellings(self) -> bool:
         """Whether 1 and 0 would lose a cause, or teach the model another meaning of a number."""
-        return bool(self.competing) or (self.event.isdecimal() and self.event != "1")
+        is_other_number = self.event.isdecimal() and self.event != "1"
+        return bool(self.competing) or is_other_number or self._is_inverted
 
     @property
     def _are_numbers(self) -> bool:
@@ -103,6 +114,7 @@ def read_status_column(
         raise InputError(f"{event!r} cannot be both the event and censored.")
     holds = f"{name!r} holds {listing(labels)}"
     if not ended:
+        check_unambiguous([label for label in labels if label != event])
         ended = [label for label in _plainly_censored(cells, name, labels) if label != event]
         if event is None and may_be_inverted(cells, name):
             raise InputError(
@@ -143,9 +155,20 @@ def says_no_event(label: object) -> bool:
     return bool(re.search(_NO_EVENT, name_words(label)))
 
 
+def check_unambiguous(statuses: Sequence[object]) -> None:
+    """Ask about a status that speaks of both, as "died, relapse-free" does."""
+    for status in statuses:
+        if says_no_event(status) and re.search(_EVENT, re.sub(_NEGATED, "", name_words(status))):
+            raise InputError(
+                f"The status {status!r} may be censoring or an event. List all that are censoring "
+                f"in {argument('censored')}."
+            )
+
+
 def speaks_of_censoring(name: object) -> bool:
     """Tell the name of a flag whose 1 may well mean that nothing happened."""
-    return bool(re.search(_INVERTED, name_words(name)))
+    words = name_words(name)
+    return bool(re.search(_INVERTED, words) and not re.search(_EXPLAINED, words))
 
 
 def find_status(cells: Cells, name: str, value: str) -> str | None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from robust_priors._messages import InputError, argument, listing, notify, quietly
+from robust_priors._messages import InputError, argument, in_command, listing, notify, quietly
 from robust_priors._typing import Floats
 from robust_priors.tables import survival_layouts as layouts
 from robust_priors.tables.cells import Cells
@@ -33,6 +33,7 @@ class Recording:
     entry: str | None = None
     since: str | None = None  # the column of dates from which the others count
     in_days: bool = False  # whether the cells showed their unit
+    subject: str | None = None  # the identifier within which intervals chain
 
     def times(self, cells: Cells) -> dict[str, Floats]:
         """Return any entry and then the time, by column."""
@@ -140,12 +141,14 @@ def read_recording(
     if entry:
         with quietly():
             entries = elapsed(cells, entry, since)
+        layouts.check_entries_are_kept(entry, entries, times)
         cells.require(entry, ~(entries < 0), too_early)
         cells.require(entry, ~(entries > times), f"is after its {time!r}, and so no entry")
         instant = pd.Series(entries == times, cells.table.cells.index)
         cells = without_rows(cells, instant, f"no time between {entry!r} and {time!r}")
     required = [*use.required, *filter(None, [status, entry, since])]
-    return cells, replace(recording, entry=entry), replace(use, required=required, subject=subject)
+    recording = replace(recording, entry=entry, subject=subject)
+    return cells, recording, replace(use, required=required, subject=subject)
 
 
 def _entry_and_subject(
@@ -172,10 +175,16 @@ def _entry_and_subject(
         if name != subject and rows.chain(values)
     )
     entry, subject = next(chains, (stated, None))
+    otherwise = set(map(find, [*use.drop, *use.keep]))
+    for name, rows in product([] if subject else starts.keys() - otherwise, successions.values()):
+        layouts.check_exclusive(rows, name, starts[name])
     if stated:
         return stated, subject
-    named = [name for name in starts if layouts.is_named_as_entry(name, recording.time)]
-    otherwise = set(map(find, [*use.drop, *use.keep]))
+    named = [
+        name
+        for name, values in starts.items()
+        if layouts.is_named_as_entry(name, recording.time) and not layouts.is_flag(values)
+    ]
     free = [name for name in named if name not in otherwise]
     if not entry and len(free) > 1:
         raise InputError(
@@ -194,7 +203,8 @@ def _entry_and_subject(
         return None, subject
     notify(
         f"{sign}, so it is taken as {argument('entry', entry)}. If it is no time of entry, leave "
-        f"it out with {argument('drop')}."
+        f"it out with {argument('drop')}, or keep it as a predictor with "
+        f"{in_command('--direction') or 'keep'}."
     )
     return entry, subject
 
@@ -205,9 +215,6 @@ def _as_time(cells: Cells, name: str, recording: Recording) -> Floats | None:
         return None
     try:
         with quietly():
-            values = elapsed(cells, name, recording.since)
+            return elapsed(cells, name, recording.since)
     except InputError:
         return None
-    # A flag lies below any time, whatever it is called.
-    is_flag = (values == 1).any() and np.isin(values[values >= 0], [0, 1]).all()
-    return None if is_flag else values

@@ -39,11 +39,13 @@ def is_named_as_entry(name: str, time: str) -> bool:
 
 
 def lies_below(entry: Floats, time: Floats) -> bool:
-    """Tell whether nearly every row's entry lies between 0 and its time."""
-    known = ~np.isnan(time)
+    """Tell whether nearly every entry that is filled in lies between 0 and its time."""
+    known = ~np.isnan(time + entry)
     entry, time = entry[known], time[known]
     inside = (entry >= 0) & (entry <= time)
-    return bool(len(time) and inside.mean() >= _NEARLY_ALL and (entry < time).mean() > 0.5)
+    return bool(
+        len(time) >= _FEWEST_ROWS and inside.mean() >= _NEARLY_ALL and (entry < time).mean() > 0.5
+    )
 
 
 class Successions:
@@ -56,10 +58,33 @@ class Successions:
         self._rows, self._earlier_ends = order[1:][follows], time[order[:-1][follows]]
         self._last_longer = time[self._rows] > self._earlier_ends
 
-    def chain(self, entry: Floats) -> bool:
-        """Tell whether these rows begin where their subject's earlier row ended."""
-        chained = (entry[self._rows] == self._earlier_ends) & self._last_longer
+    def chain(self, entry: Floats, gap: float = 0.0) -> bool:
+        """Tell whether these rows begin `gap` after their subject's earlier row ended."""
+        chained = (entry[self._rows] == self._earlier_ends + gap) & self._last_longer
         return bool(chained.sum() >= max(_FEWEST_ROWS, _CHAINED_SHARE * len(chained)))
+
+
+def check_exclusive(rows: Successions, name: str, entry: Floats) -> None:
+    """Raise for intervals such as days 1 to 30 and 31 to 60, which would each lose a day."""
+    if rows.chain(entry, gap=1.0):
+        raise InputError(
+            f"{name!r} is 1 more than the end of each patient's interval before, so the intervals "
+            "seem to include both ends. Subtract 1, so that each starts where the last one ended."
+        )
+
+
+def check_entries_are_kept(name: str, entry: Floats, time: Floats) -> None:
+    """Raise if many entries are empty, since those may be the rows that were followed from 0."""
+    if (gaps := np.isnan(entry[~np.isnan(time)])).mean() > 1 - _NEARLY_ALL:
+        raise InputError(
+            f"The entry {name!r} is empty in {gaps.sum():,} rows. If those were followed from the "
+            "start, fill them with 0. If their entry is unknown, delete them."
+        )
+
+
+def is_flag(values: Floats) -> bool:
+    """Tell a column of 0 and 1, which lies below any time whatever it is called."""
+    return bool((values == 1).any() and np.isin(values[values >= 0], [0, 1]).all())
 
 
 def check_times_are_kept(cells: Cells, time: str, status: str) -> None:

@@ -88,12 +88,14 @@ function classChances(eta, row) {
 }
 
 // The cumulative incidence of the first cause, whose hazards are those of estimators/baseline.py.
-function incidence(etas, stratum, time) {
+function incidence(etas, stratum, entry, time) {
   const { starts, times, log_hazards: logHazards } = model.baseline;
   let survival = 1, risk = 0, before = etas.map(() => 0);
   for (let step = starts[stratum]; step < starts[stratum + 1] && times[step] <= time; step++) {
     const hazards = etas.map((eta, k) => Math.exp(Math.min(eta + logHazards[k][step], LARGEST_LOG_HAZARD)));
-    const gains = hazards.map((hazard, k) => hazard - before[k]), fall = -survival * Math.expm1(-sum(gains));
+    // An event at time 0 counts unless the row is known to have entered later.
+    const gains = hazards.map((hazard, k) => (entry && times[step] <= entry ? 0 : hazard - before[k]));
+    const fall = -survival * Math.expm1(-sum(gains));
     if (fall > 0) risk += fall * gains[0] / sum(gains);
     survival -= fall;
     before = hazards;
@@ -102,14 +104,14 @@ function incidence(etas, stratum, time) {
 }
 
 // Each result as its label, its value or null, and whether that is a share.
-function results(eta, row, { stratum, horizon }) {
+function results(eta, row, { stratum, entry, horizon }) {
   const baseline = model.baseline;
   if (baseline) {
     const etas = [eta[0], ...baseline.competitors.map(({ coef, curves }) => total(terms(row, coef, curves, 0)))];
     const last = baseline.last_times[stratum];
     return (baseline.horizons ?? [horizon]).map((time) => (time > last
       ? [`No risk by time ${time}: the last follow-up of this ${baseline.strata_name} is ${last}.`, null]
-      : [`Risk of the event by time ${time}`, incidence(etas, stratum, time), true]));
+      : [`Risk of the event ${entry ? `from time ${entry} ` : ""}by time ${time}`, incidence(etas, stratum, entry, time), true]));
   }
   if (model.classes.length) {
     const chances = classChances(eta, row), labels = model.classes.slice(-chances.length);
@@ -119,10 +121,11 @@ function results(eta, row, { stratum, horizon }) {
   return [[`Predicted value of ${model.target}`, mean(eta[0]), model.family === "binomial"]];
 }
 
-// The fields that are no columns. None of them may be left empty.
+// The fields that are no columns. Only an entry that the model was fitted without may be left empty.
 function readExtras(problems) {
-  const extras = { offset: 0, exposure: 1, stratum: 0, horizon: 0 };
+  const extras = { offset: 0, exposure: 1, stratum: 0, entry: 0, horizon: 0 };
   for (const id of Object.keys(extras).filter(byId)) {
+    if (id === "entry" && !model.baseline.entry_name && byId(id).value.trim() === "") continue;
     const name = byId(id).labels[0].textContent;
     extras[id] = read(id, name, problems);
     if (byId(id).value.trim() === "") problems.push(`Fill in “${name}”.`);
@@ -130,6 +133,9 @@ function readExtras(problems) {
   if (extras.exposure <= 0) problems.push(`${model.exposure} must be above 0.`);
   if (extras.horizon < 0 || extras.horizon > model.baseline?.last_time) {
     problems.push(`The time must be from 0 to the last follow-up, ${model.baseline.last_time}.`);
+  }
+  if (extras.entry < 0 || (extras.entry && extras.entry >= extras.horizon)) {
+    problems.push("The risk must run from a time of 0 or more to a later one, on the same scale.");
   }
   return extras;
 }
