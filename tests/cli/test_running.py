@@ -53,7 +53,9 @@ def test_results_are_utf8_whatever_the_locale():
 @posix
 def test_ctrl_c_ends_a_long_factorisation():
     slow = (
-        "import numpy, robust_priors.cli.training as training\n"
+        "import numpy, signal, robust_priors.cli.training as training\n"
+        # A shell's background jobs ignore Ctrl-C, and so do their children.
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "def prepare(*_):\n"
         "    rows = numpy.ones((9000, 9000))\n"
         "    print(flush=True)\n"

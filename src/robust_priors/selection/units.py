@@ -120,7 +120,8 @@ def _alike_rows(
     if 2 * RULES.fewest_distinct <= n_rows <= RULES.most_rows_per_column * n_columns:
         compared = slice(None, None, n_columns // _MOST_COLUMNS + 1)
         some = _dense(X[:, compared])
-        for find, cells in ((_visits, _dense(given[:, compared])), (_near_rows, some)):
+        gappy = given[:, compared] if isinstance(given, np.ndarray) else some
+        for find, cells in ((_visits, gappy), (_near_rows, some)):
             labels, columns = find(cells) or (None, None)
             if labels is None or labels.max() + 1 < fewest:
                 continue
