@@ -248,3 +248,16 @@ def test_a_status_that_speaks_of_an_event_and_of_none_is_asked_about(status):
 def test_risks_refuse_what_is_no_time(arguments):
     with pytest.raises(InputError):
         unpenalised().fit(X, y).predict_risk(X, **{"times": [1]} | arguments)
+
+
+def test_intervals_that_centres_cannot_link_are_pointed_out():
+    rows, halves, patient = split_intervals(X, y)
+    order = np.arange(len(rows)).reshape(-1, 2).T.ravel()
+
+    def notices(ends, groups):
+        return " ".join(unpenalised().fit(rows[order], ends[order], groups=groups[order]).notices_)
+
+    assert "a patient of its own" in notices(halves, patient % 5)
+    assert "a patient of its own" not in notices(halves, patient)
+    halves[::2, 2] = 1
+    assert "a patient of its own" not in notices(halves, patient)

@@ -150,13 +150,15 @@ class Survival(Outcome):
         if self.entry is None or (grouped and self.spells is not None):
             return sentences
         remedy = f"name the patients in {argument('groups')}"
+        # Groups may well be patients, whose intervals are not linked because each ends in an event.
+        ends = self.time[self.status == 0] if grouped else self.time
         if not grouped and (links := neighbours_chain(self.entry, self.time)) is not None:
             sentences.append(
                 f"{links.sum():,} rows start where the row above ends, so the rows are taken for "
                 f"the intervals of {(~links).sum():,} patients, whom the default folds hold out "
                 f"whole. If that is wrong, {remedy}."
             )
-        elif np.isin(self.entry[self.entry > 0], self.time).all():
+        elif np.isin(self.entry[self.entry > 0], ends).all():
             sentences.append(
                 "Every late entry is at a time when another row ends, but each row is taken for a "
                 f"patient of its own. If they are successive intervals, {remedy}."
