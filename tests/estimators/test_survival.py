@@ -251,7 +251,7 @@ def test_risks_refuse_what_is_no_time(arguments):
 
 
 def test_intervals_that_centres_cannot_link_are_pointed_out():
-    rows, halves, patient = split_intervals(X, y)
+    rows, halves, patient = split_intervals(X, y * [0, 1, 1])
     order = np.arange(len(rows)).reshape(-1, 2).T.ravel()
 
     def notices(ends, groups):
