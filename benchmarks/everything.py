@@ -6,6 +6,7 @@ peer does the same job at its own defaults. A floor does less, and shows what th
 
 import argparse
 import json
+import logging
 import os
 import signal
 import subprocess
@@ -329,6 +330,7 @@ def main():
     parser.add_argument("--only", default="", help="time the calls whose name holds this text")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    logging.disable()
     with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
         steps = [
             partial(library, Path(folder), options.only),
