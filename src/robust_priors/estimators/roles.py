@@ -45,9 +45,10 @@ class Memory(NamedTuple):
 
     def columns_in(self, header: list[str]) -> dict[str, str]:
         """Return each role's column as a table spells it, unless that is a predictor's name."""
-        free = [
-            name for name in header if name not in self.predictors or name in self.roles.values()
-        ]
+        if not any(self.roles.values()):
+            return {}
+        taken = {*self.predictors} - {*self.roles.values()}
+        free = [name for name in header if name not in taken]
         find = ColumnNames(free).position
         found = {role: find(column) for role, column in self.roles.items() if column}
         return {role: free[position] for role, position in found.items() if position is not None}
