@@ -15,6 +15,7 @@ from robust_priors._messages import InputError
 from robust_priors._typing import Flags, Floats, Indices
 from robust_priors.estimators import predictors
 from robust_priors.estimators.arguments import Columns
+from robust_priors.estimators.predictors import reads_tables
 from robust_priors.estimators.roles import (
     Memory,
     Roles,
@@ -201,7 +202,7 @@ def read_data(
         X, y, weights = predictors.rows_of(X, rows), y.take(rows), weights[rows]
         offset, groups = (None if each is None else each[rows] for each in (offset, groups))
     read = predictors.read_new if purpose == "judge" else predictors.read_training
-    found = read(model, X, rows) if hasattr(model, "_fit_data") else predictors.comparable(X)
+    found = read(model, X, rows) if reads_tables(model) else predictors.comparable(X)
     table = None if predictors.is_ours(model) else X
     rows = X.rows if isinstance(X, Encoded) else rows
     # Where the groups are centres, the command may have found the patients within them.
@@ -220,7 +221,7 @@ def read_outcome(model: Any, y: Any, weights: Floats, strata: Any, purpose: Purp
     family, memory = family_of(model), memory_of(model)
     # The alphabetical classes of a nominal fit are no order of grades.
     classes = memory.classes if memory.are_grades == (family == "ordinal") else None
-    if family == "cox" or (not hasattr(model, "_fit_data") and Survival.describes(y)):
+    if family == "cox" or (not reads_tables(model) and Survival.describes(y)):
         meanings = {name: getattr(model, name, None) for name in ("event", "censored")}
         earlier = getattr(model, "_statuses", None) if purpose == "judge" else None
         return Survival.read(y, weights, strata, earlier=earlier, **meanings)
@@ -245,7 +246,7 @@ def final_step(model: Any) -> Any:
 def family_of(model: Any) -> str:
     """Return "cox", "nominal", "ordinal" or a regression's family. Other models' is the default."""
     family = getattr(model := final_step(model), "family", None)
-    if isinstance(family, str) and (hasattr(model, "_fit_data") or family in REGRESSION_FAMILIES):
+    if isinstance(family, str) and (reads_tables(model) or family in REGRESSION_FAMILIES):
         return family
     return "nominal" if is_classifier(model) else "gaussian"
 

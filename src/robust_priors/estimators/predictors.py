@@ -55,6 +55,11 @@ def is_ours(model: Any) -> bool:
     return type(model).__module__.startswith("robust_priors.")
 
 
+def reads_tables(model: Any) -> bool:
+    """Tell one of this package's estimators, or a user's subclass of one."""
+    return hasattr(model, "_fit_data")
+
+
 def as_frame(X: Any) -> Any:
     """Return a data frame of any library as one of pandas, and anything else as it is."""
     return as_pandas(X) if is_frame(X) else X
@@ -64,7 +69,7 @@ def as_table(model: Any, X: Any, *, is_new: bool = False) -> Any:
     """Return X in a form whose rows can be counted and taken."""
     if _is_ready(X) or isinstance(X := as_frame(X), pd.DataFrame | Encoded):
         return X
-    if is_new or not (is_ours(model) or hasattr(model, "_fit_data")):
+    if is_new or not (is_ours(model) or reads_tables(model)):
         return X.tocsr() if issparse(X) else np.asarray(X)
     return _validated(copy(model), X, reset=True)
 

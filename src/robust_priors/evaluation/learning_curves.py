@@ -15,7 +15,7 @@ from robust_priors._parallel import parallel_map
 from robust_priors._progress import with_progress
 from robust_priors.estimators.arguments import mentions_of
 from robust_priors.estimators.data import Data, family_of, final_step, read_data
-from robust_priors.estimators.predictors import as_frame, is_ours
+from robust_priors.estimators.predictors import as_frame, is_ours, reads_tables
 from robust_priors.estimators.regressor import PriorRegressor
 from robust_priors.estimators.roles import memory_of, role_columns
 from robust_priors.evaluation import refitting
@@ -186,7 +186,7 @@ def _forms(
         X = X.toarray()
     forms: list[tuple[Any, Data, dict[str, Any]]] = []
     for name, model in models.items():
-        reader = leader if paired and not hasattr(model, "_fit_data") else model
+        reader = leader if paired and not reads_tables(model) else model
         key = is_ours(reader), mentions_of(reader), getattr(reader, "missing", None)
         if key not in [form[0] for form in forms]:
             forms.append((key, read_data(reader, X, y, given, "refit", leader), {}))

@@ -16,7 +16,7 @@ from robust_priors.estimators import notices
 from robust_priors.estimators.base import PriorModel, SeparationWarning
 from robust_priors.estimators.data import Data, Purpose, final_step, read_data
 from robust_priors.estimators.outliers import suspects
-from robust_priors.estimators.predictors import is_ours
+from robust_priors.estimators.predictors import is_ours, reads_tables
 
 
 def read_study(
@@ -28,7 +28,7 @@ def read_study(
     leader: Any = None,
 ) -> Data:
     """Read the rows on which a tool tests a model. A `leader` reads y in its place."""
-    if hasattr(model, "_fit_data"):
+    if reads_tables(model):
         model._check_settings()
     data = read_data(model, X, y, given, purpose, leader)
     data.outcome.check_judgeable()
@@ -39,7 +39,7 @@ def reviewed(model: Any, data: Data) -> Data:
     """Settle what the rows stand for. Say once what every refit would, unless its fit has."""
     if data.is_settled:
         return data
-    if hasattr(model, "prior") and hasattr(model, "_fit_data") and not hasattr(model, "notices_"):
+    if hasattr(model, "prior") and reads_tables(model) and not hasattr(model, "notices_"):
         notices.review(model, data, data.units, suspects(data.X, data.extent))
     else:
         known = getattr(model, "notices_", ())

@@ -17,7 +17,7 @@ from robust_priors.estimators import notices
 from robust_priors.estimators.arguments import as_score, is_named
 from robust_priors.estimators.data import Data, family_of
 from robust_priors.estimators.outliers import suspects
-from robust_priors.estimators.predictors import as_frame
+from robust_priors.estimators.predictors import as_frame, reads_tables
 from robust_priors.evaluation import refitting
 from robust_priors.evaluation.lineup import (
     estimator_for,
@@ -130,7 +130,7 @@ def validate(
     if not hasattr(model, "predict"):
         data = _rows_for_score(model, as_frame(X), y, roles, (event, censored))
         return _validate_score(model, data, horizon)
-    if hasattr(model, "_fit_data"):
+    if reads_tables(model):
         check_is_fitted(model)
     refitting.check_probabilities(model)
     statuses = named_statuses(family_of(model), event, censored)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from robust_priors._messages import InputError, argument, check_choice, in_command
 from robust_priors.estimators.data import Data
-from robust_priors.estimators.predictors import encoding_of, feature_names
+from robust_priors.estimators.predictors import encoding_of, feature_names, reads_tables
 from robust_priors.evaluation.held_out import HeldOut, cross_predict
 from robust_priors.evaluation.lineup import (
     BASELINE,
@@ -90,7 +90,7 @@ def fit_report(model: Any, X: Any, y: Any, horizon: float | None = None, **roles
     >>> "R-squared is" in fit_report(PriorRegressor().fit(X[:40], y[:40]), X[:40], y[:40])
     True
     """
-    if not (hasattr(model, "_fit_data") and hasattr(model, "prior")):
+    if not (reads_tables(model) and hasattr(model, "prior")):
         raise InputError(
             f"fit_report takes one of our linear models, not a {type(model).__name__}."
         )
